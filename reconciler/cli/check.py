@@ -9,7 +9,7 @@ from reconciler import logs
 from reconciler.cli.options import AsJson
 
 if TYPE_CHECKING:
-    from reconciler.discovery.checkup import TableCheck
+    from reconciler.check.checkup import TableCheck
 
 
 def check(
@@ -17,9 +17,9 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Test the config and each connection, and list the tables with their blind spots and costs."""
+    from reconciler.check.checkup import check_up
     from reconciler.cli.tables import console, print_json, text
     from reconciler.config import load_config
-    from reconciler.discovery.checkup import check_up
 
     config = load_config(path)
     logs.hide(config.secrets())

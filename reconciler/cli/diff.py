@@ -12,8 +12,8 @@ import typer
 from reconciler.core.errors import ConfigError
 
 if TYPE_CHECKING:
-    from reconciler.report.reading import OnProgress, Resources
-    from reconciler.report.selection import Selection
+    from reconciler.diff.reading import OnProgress, Resources
+    from reconciler.diff.selection import Selection
 
 _WHAT, _SIDES, _REPORT = "What to compare", "For one side only", "The report"
 
@@ -84,10 +84,10 @@ def diff(
     Exits 0 if they agree or are within --max-diff-percent, 1 if not, and 2 if they could not be compared.
     --key, --columns, --ignore and --out may be repeated.
     """
+    from reconciler.diff import outputs, sides
+    from reconciler.diff.reading import Resources
+    from reconciler.diff.selection import Request, SideFlags
     from reconciler.moments import parse_window
-    from reconciler.report import outputs, sides
-    from reconciler.report.reading import Resources
-    from reconciler.report.selection import Request, SideFlags
 
     since_us, until_us = parse_window(since, until)
     request = Request(
@@ -113,7 +113,7 @@ def diff(
     else:
         selection, resources = sides.from_urls(arguments, request), Resources()
     if sql:
-        from reconciler.report.query import comparison_query
+        from reconciler.diff.query import comparison_query
 
         print(comparison_query(selection))
         return
@@ -134,9 +134,9 @@ def _report(
     as_json: bool,
 ) -> bool:
     from reconciler.cli.tables import console, print_json
-    from reconciler.report import outputs, terminal
-    from reconciler.report.reading import compared
-    from reconciler.report.summary import differing_keys, summarise
+    from reconciler.diff import outputs, terminal
+    from reconciler.diff.reading import compared
+    from reconciler.diff.summary import differing_keys, summarise
 
     with _progress(selection) as on_progress, compared(selection, resources, on_progress) as differences:
         report = summarise(selection, differences, limit, notes)

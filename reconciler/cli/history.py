@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from reconciler.api import UnknownTableError
 from reconciler.cli.options import AsJson
 from reconciler.cli.tables import console, grid, print_json, text
 from reconciler.spelling import nearest
-from reconciler.web import verdicts
+from reconciler.status import verdicts
+from reconciler.status.types import UnknownTableError
 
 if TYPE_CHECKING:
     from rich.table import Table
     from rich.text import Text
 
-    from reconciler.report.history import Entry
+    from reconciler.history.entries import Entry
 
 
 def history(
@@ -29,8 +29,8 @@ def history(
     from reconciler.config import load_config
     from reconciler.config.settings import matches
     from reconciler.durations import now_us
-    from reconciler.report.history import Calendar, latest
-    from reconciler.report.history_store import open_history
+    from reconciler.history.entries import Calendar, latest
+    from reconciler.history.store import open_history
 
     config = load_config(path)
     today = Calendar(config).day(now_us())

@@ -13,7 +13,7 @@ from reconciler.core.errors import ConfigError, ReconcilerError, UnavailableErro
 
 if TYPE_CHECKING:
     from reconciler.config import Config
-    from reconciler.report.mail import Letter
+    from reconciler.mail.letter import Letter
 
 
 def mail(
@@ -28,13 +28,13 @@ def mail(
 ) -> None:
     """Preview the daily mail, or send it now."""
     from reconciler.config import load_config
-    from reconciler.report.mail_sending import Postbox
+    from reconciler.mail.sending import SmtpSender
 
     config = load_config(path)
     logs.hide(config.secrets())
     if send and not config.mail:
         raise ConfigError(f"{path} has no mail settings; set mail.smtp, mail.from and mail.to")
-    postbox = Postbox(config.mail) if send and config.mail else None
+    postbox = SmtpSender(config.mail) if send and config.mail else None
     letter = _letter(config, url or config.listen)
     if out:
         try:
@@ -50,14 +50,14 @@ def mail(
 
 
 def _letter(config: "Config", url: str) -> "Letter":
-    from reconciler.api import Vitals
     from reconciler.cli.client import Client
     from reconciler.durations import now_us
-    from reconciler.report.chronicle import daily_letter
-    from reconciler.report.history import ONE_DAY, Calendar, entry_of, latest
-    from reconciler.report.history_store import open_history
+    from reconciler.history.entries import ONE_DAY, Calendar, entry_of, latest
+    from reconciler.history.store import open_history
+    from reconciler.runtime.recorder import daily_letter
+    from reconciler.status.types import Vitals
+    from reconciler.status.verdicts import troubles
     from reconciler.web.messages import TableList
-    from reconciler.web.verdicts import troubles
 
     if config.api_token:
         os.environ.setdefault("RECONCILER_TOKEN", config.api_token.get_secret_value())

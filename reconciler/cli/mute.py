@@ -27,8 +27,8 @@ def mute(
     """Accept findings for a time. A key's mute ends early when the key changes."""
     from reconciler.cli.client import Client
     from reconciler.cli.tables import print_json, print_keys, say
+    from reconciler.status.typed_keys import read_keys
     from reconciler.web.messages import Muted, MuteRequest, Unmuted, UnmuteRequest
-    from reconciler.web.typed_keys import read_keys
 
     client = Client(url)
     if (list_them or clear) and (duration or reason or (list_them and (clear or keys))):

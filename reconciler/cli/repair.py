@@ -10,7 +10,7 @@ from reconciler.cli.options import DEFAULT_URL, AsJson, TableName, Url
 from reconciler.core.errors import ReconcilerError
 
 if TYPE_CHECKING:
-    from reconciler.web.messages import Repair
+    from reconciler.repair.signals import Repair
 
 
 def repair(
@@ -27,7 +27,7 @@ def repair(
     """Print the Debezium signal that has a table's findings sent again. Sends nothing."""
     from reconciler.cli.client import Client
     from reconciler.cli.tables import print_json, say
-    from reconciler.web.messages import Repair
+    from reconciler.repair.signals import Repair
 
     answer = Client(url).get("repair", Repair, table=table, limit=limit, whole_table=str(whole_table).lower())
     if as_json:
@@ -46,7 +46,7 @@ def _insert(answer: "Repair", signal_table: str) -> str:
 
     from sqlglot import exp
 
-    from reconciler.web.signals import sql_dialect, sql_text
+    from reconciler.repair.signals import sql_dialect, sql_text
 
     assert answer.signal
     row = {"id": str(uuid4()), "type": answer.signal["type"], "data": answer.signal["data"]}

@@ -37,7 +37,7 @@ def run(
         config = load_config(path)
         logs.hide(config.secrets())
         if cluster:
-            from reconciler.cluster.worker import run_worker
+            from reconciler.runtime.cluster.worker import run_worker
 
             run_worker(config, stop)
         else:
@@ -51,11 +51,11 @@ def run(
 
 
 def _run_alone(config: "Config", stop: threading.Event) -> None:
-    from reconciler.daemon import Daemon
-    from reconciler.report.chronicle import chronicling
+    from reconciler.runtime.local import Daemon
+    from reconciler.runtime.recorder import recording
     from reconciler.web.server import serve, url_of
 
-    with Daemon(config) as daemon, serve(daemon.service, config) as address, chronicling(daemon.service, config):
+    with Daemon(config) as daemon, serve(daemon.service, config) as address, recording(daemon.service, config):
         log.info("listening on %s", url_of(address))
         daemon.run(stop)
 

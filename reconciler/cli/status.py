@@ -9,8 +9,8 @@ import typer
 from reconciler.cli.options import DEFAULT_URL, AsJson, Null, TableName, Url
 
 if TYPE_CHECKING:
-    from reconciler.api import StuckPage
     from reconciler.cli.client import Client
+    from reconciler.status.types import StuckPage
 
 _AnyTable = Annotated[str | None, typer.Argument(metavar="TABLE", help="By default, all.", show_default=False)]
 
@@ -21,10 +21,10 @@ def _filter(metavar: str, text: str) -> Any:
 
 def status(table: _AnyTable = None, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
     """Show a running daemon's tables, worst first, or one of them in full."""
-    from reconciler.api import Vitals
     from reconciler.cli.client import Client
     from reconciler.cli.tables import print_facts, print_tables, say
-    from reconciler.web import verdicts
+    from reconciler.status import verdicts
+    from reconciler.status.types import Vitals
     from reconciler.web.messages import TableList
 
     client = Client(url)
@@ -55,7 +55,7 @@ def stuck(
     """List findings, oldest first."""
     from reconciler.cli.client import Client
     from reconciler.cli.tables import print_json, print_keys, say
-    from reconciler.web import verdicts
+    from reconciler.status import verdicts
     from reconciler.web.messages import TableList
 
     client = Client(url)
@@ -75,7 +75,7 @@ def stuck(
 
 
 def listed(client: "Client", limit: int, after: str | None = None, **filters: str | None) -> "StuckPage":
-    from reconciler.api import MAX_PAGE_SIZE, StuckPage
+    from reconciler.status.types import MAX_PAGE_SIZE, StuckPage
 
     whole = StuckPage([], after)
     while len(whole.keys) < limit:
@@ -98,11 +98,11 @@ def key(
     as_json: AsJson = False,
 ) -> None:
     """Tell one key's story: source, topic, warehouse, cause and next step."""
-    from reconciler.api import KeyStory
     from reconciler.cli.client import Client
     from reconciler.cli.tables import console, print_facts, print_json, state_text, text
-    from reconciler.web import stories, verdicts
-    from reconciler.web.typed_keys import read_keys, wrong_length
+    from reconciler.status import stories, verdicts
+    from reconciler.status.typed_keys import read_keys, wrong_length
+    from reconciler.status.types import KeyStory
 
     client = Client(url)
     columns = client.table(table).key_columns

@@ -35,7 +35,7 @@ def sweep(
     from reconciler.cli.tables import print_json, print_keys, print_tables, say
     from reconciler.config import load_config
     from reconciler.moments import parse_window
-    from reconciler.sweep.once import one_sweep
+    from reconciler.runtime.once import one_sweep
     from reconciler.sweep.suspects import Window
 
     config = load_config(path)

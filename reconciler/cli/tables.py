@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from reconciler.api import StuckKey, TableStatus
 from reconciler.logs import printable
-from reconciler.web import stories, verdicts
+from reconciler.status import stories, verdicts
+from reconciler.status.types import StuckKey, TableStatus
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType

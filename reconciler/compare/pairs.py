@@ -11,15 +11,15 @@ from msgspec import Struct
 from reconciler.compare.engine import Comparison, connect
 from reconciler.core.errors import ConfigError
 from reconciler.core.keys import Key
-from reconciler.core.observations import Sighting
 from reconciler.core.plan import Plan
+from reconciler.verdict.observations import RowImage
 
-_ABSENT = Sighting()
+_ABSENT = RowImage()
 
 
 class Pair(Struct):
-    warehouse: Sighting
-    source: Sighting
+    warehouse: RowImage
+    source: RowImage
     differing: tuple[str, ...]
     """By the source's names."""
     out_of_scope: bool
@@ -71,7 +71,7 @@ def to_pair(plan: Plan, row: Sequence[Any]) -> Pair:
     if plan.source and any(row[8:]):
         differing = tuple(column.name for column, differs in zip(plan.source.compared, row[8:], strict=True) if differs)
     return Pair(
-        Sighting(*row[1:4]) if row[2] else _ABSENT, Sighting(*row[4:7]) if row[5] else _ABSENT, differing, row[7]
+        RowImage(*row[1:4]) if row[2] else _ABSENT, RowImage(*row[4:7]) if row[5] else _ABSENT, differing, row[7]
     )
 
 

@@ -10,11 +10,11 @@ from rich.live import Live
 
 from reconciler.cli.options import DEFAULT_URL
 from reconciler.cli.tables import console, draw_tables, text
-from reconciler.core.observations import ACK_WAIT_US
 from reconciler.demo.script import LOST_ORDER
 from reconciler.demo.stage import GRACE, SWEEP_EVERY, Stage
 from reconciler.durations import show_duration
-from reconciler.web.verdicts import show_states
+from reconciler.status.verdicts import show_states
+from reconciler.verdict.observations import ACK_WAIT_US
 
 _INTRODUCTION = (
     f"A shop is copied to a warehouse through Kafka. Grace is {GRACE}; sweeps run every {SWEEP_EVERY}.\n"

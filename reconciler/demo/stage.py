@@ -12,13 +12,13 @@ from tempfile import TemporaryDirectory
 
 from confluent_kafka import Producer
 
-from reconciler.api import Service
 from reconciler.config import Config, parse_config
-from reconciler.daemon import Daemon
 from reconciler.demo.loader import ACKS, GROUP, Loader
 from reconciler.demo.script import script
 from reconciler.demo.shop import CHANGES, HEARTBEATS, Database, Shop, stock
-from reconciler.report.chronicle import chronicling
+from reconciler.runtime.local import Daemon
+from reconciler.runtime.recorder import recording
+from reconciler.status.types import Service
 from reconciler.web.server import ListenError, serve, url_of
 
 GRACE = "2s"
@@ -57,7 +57,7 @@ def staged(listen: str | None, stop: threading.Event) -> Iterator[Stage]:
             if listen:
                 raise
             address = stack.enter_context(serve(daemon.service, config.model_copy(update={"listen": "127.0.0.1:0"})))
-        stack.enter_context(chronicling(daemon.service, config))
+        stack.enter_context(recording(daemon.service, config))
         stage = Stage(daemon.service, url_of(address))
         stack.enter_context(_running(lambda: daemon.run(stop), stop))
         stack.enter_context(_running(lambda: _play(Shop(source, producer), loader, stage, stop), stop))

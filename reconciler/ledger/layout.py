@@ -17,8 +17,8 @@ Values are MessagePack. `table` is the plan's id as 6 bytes, and numbers in keys
 from typing import Final
 
 from reconciler.core.keys import Key
-from reconciler.core.records import BY_POSITION, CAUSES, IN_FLIGHT, MISSING, PARKED, REJUDGE, UNVERIFIED, Record
 from reconciler.core.versions import ABSENT
+from reconciler.verdict.records import BY_POSITION, CAUSES, IN_FLIGHT, MISSING, PARKED, REJUDGE, UNVERIFIED, Record
 
 FORMAT_VERSION: Final = 1
 

@@ -7,13 +7,19 @@ from typing import Any
 
 import msgspec
 
-from reconciler.core import fold, reads, table_fold
 from reconciler.core.keys import Key
-from reconciler.core.observations import (
+from reconciler.core.plan import Plan
+from reconciler.ledger import layout
+from reconciler.ledger.parking import Room
+from reconciler.ledger.store import Store, Writes
+from reconciler.ledger.tables import TableLedger, encode
+from reconciler.ledger.timers import Wanted, do_chores, wanted_reads
+from reconciler.verdict import fold, reads, table_fold
+from reconciler.verdict.observations import (
     Ack,
     Change,
-    Gap,
     LoadedThrough,
+    MissedRecords,
     Mute,
     Note,
     Observation,
@@ -25,13 +31,7 @@ from reconciler.core.observations import (
     TableFound,
     Truncate,
 )
-from reconciler.core.plan import Plan
-from reconciler.core.records import TableState
-from reconciler.ledger import layout
-from reconciler.ledger.chores import Wanted, do_chores, wanted_reads
-from reconciler.ledger.parking import Room
-from reconciler.ledger.store import Store, Writes
-from reconciler.ledger.tables import TableLedger, encode
+from reconciler.verdict.records import TableState
 
 KEYS_PER_STEP = 10_000
 """Of chores, so that a truncate or a million deadlines cannot stall the stream."""
@@ -155,7 +155,7 @@ class Shard:
                 table_fold.loaded_through(table, event)
             case SinkOffsets():
                 table_fold.sink_moved(table, event)
-            case Gap():
+            case MissedRecords():
                 table_fold.gap(table, event)
             case Swept():
                 table_fold.swept(table, event)

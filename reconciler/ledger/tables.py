@@ -10,7 +10,11 @@ import msgspec
 
 from reconciler.core.keys import Key
 from reconciler.core.plan import Plan
-from reconciler.core.records import (
+from reconciler.core.versions import ABSENT
+from reconciler.ledger import layout
+from reconciler.ledger.parking import Parking, Room
+from reconciler.ledger.store import Store, Writes
+from reconciler.verdict.records import (
     BY_POSITION,
     DEADLINE,
     FORGET,
@@ -23,10 +27,6 @@ from reconciler.core.records import (
     TableState,
     Watch,
 )
-from reconciler.core.versions import ABSENT
-from reconciler.ledger import layout
-from reconciler.ledger.parking import Parking, Room
-from reconciler.ledger.store import Store, Writes
 
 encode = msgspec.msgpack.Encoder().encode
 decode_record = msgspec.msgpack.Decoder(Record).decode
@@ -59,6 +59,12 @@ class TableLedger(Watch):
     def waits(self) -> bool:
         """Whether any key awaits its first verdict."""
         return FRESH in self.state.counts or DEADLINE in self.state.counts
+
+    @property
+    def suspects(self) -> int:
+        """Keys that await confirmation. A table with no key has one while its counts differ."""
+        row_gap = self.state.row_gap
+        return self.state.counts.get(layout.CONFIRMING, 0) + bool(row_gap and row_gap.confirming)
 
     def take(self, keys: Iterable[Key]) -> None:
         """Brings records in hand with one multi-get. A key that the ledger lacks gets a blank one."""

@@ -10,18 +10,18 @@ from reconciler.compare.pairs import Pair, pair_rows
 from reconciler.config import Pipeline
 from reconciler.core import keys
 from reconciler.core.errors import DatabaseError
-from reconciler.core.observations import Reading, Sighting
 from reconciler.core.plan import Plan, Side
 from reconciler.core.protocols import Database
 from reconciler.core.versions import same
 from reconciler.durations import now_us
-from reconciler.ledger.chores import Wanted
+from reconciler.ledger.timers import Wanted
 from reconciler.lookup.budget import ByteBudget
 from reconciler.plugins import open_database
+from reconciler.verdict.observations import Reading, RowImage
 
 KEYS_PER_READ = 5_000
 
-_NOWHERE = Pair(Sighting(), Sighting(), (), False)
+_NOWHERE = Pair(RowImage(), RowImage(), (), False)
 
 
 class Answer(Struct):

@@ -11,16 +11,16 @@ from typing import Protocol
 from reconciler.config import Pipeline
 from reconciler.core.errors import MissingTableError, ReconcilerError
 from reconciler.core.keys import Key
-from reconciler.core.observations import Reading
 from reconciler.core.plan import Plan
 from reconciler.core.protocols import Billed
 from reconciler.core.versions import SECOND
-from reconciler.ledger.chores import Wanted
 from reconciler.ledger.tables import TableLedger
+from reconciler.ledger.timers import Wanted
 from reconciler.lookup.budget import ByteBudget, KeyBudget, OverBudgetError
 from reconciler.lookup.reader import KEYS_PER_READ, Answer, Reader
 from reconciler.plugins import open_database
 from reconciler.stream.timeline import Timeline
+from reconciler.verdict.observations import Reading
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ import msgspec
 from msgspec import UNSET, Meta, Raw
 
 from reconciler.core.errors import UndecodableError
-from reconciler.core.observations import Ack, LoadedThrough
 from reconciler.core.plan import Plan
 from reconciler.core.protocols import Decoder
 from reconciler.core.versions import ABSENT, NULL
+from reconciler.verdict.observations import Ack, LoadedThrough
 
 MAX_ACK_BYTES = 16 * 2**20
 MAX_ACKS_PER_MESSAGE = 50_000

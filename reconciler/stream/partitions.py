@@ -9,10 +9,10 @@ import msgspec
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 from msgspec import Struct
 
-from reconciler.core.observations import Note
 from reconciler.stream.kafka import log, open_consumer
 from reconciler.stream.survey import Partition, Survey
 from reconciler.stream.timeline import Lane
+from reconciler.verdict.observations import Note
 
 MESSAGES_PER_POLL = 2_000
 MAX_BUFFERED = 400_000

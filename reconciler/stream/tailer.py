@@ -12,7 +12,6 @@ from msgspec import Struct
 
 from reconciler.config import Pipeline
 from reconciler.core.errors import UnavailableError, UndecodableError
-from reconciler.core.observations import ACK_WAIT_US, Change, Gap, Note, Observation, SinkOffsets, Truncate
 from reconciler.core.plan import Plan
 from reconciler.plugins import open_format
 from reconciler.stream.acks import AckReader, Target
@@ -20,6 +19,7 @@ from reconciler.stream.partitions import MESSAGES_PER_POLL, PartitionLane, Parti
 from reconciler.stream.rejections import Rejections
 from reconciler.stream.survey import Survey, Surveyor
 from reconciler.stream.timeline import Timeline
+from reconciler.verdict.observations import ACK_WAIT_US, Change, MissedRecords, Note, Observation, SinkOffsets, Truncate
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ class Tailer:
         observations: list[Observation] = [*self._changes.forget(keep=self.targets.__contains__)]
         if self._acks and self.memory.acks_from:
             # Acknowledgements of a table that we did not know have been skipped.
-            observations += [Gap(now, plan.id, acks=True) for plan in added]
+            observations += [MissedRecords(now, plan.id, acks=True) for plan in added]
         return observations
 
     def turn(self, timeline: Timeline, now: int) -> tuple[list[Observation], int]:
@@ -232,7 +232,7 @@ class Tailer:
         return gaps
 
     def _before_acks(self) -> list[Observation]:
-        return [Gap(self.memory.acks_from - 1, target.id, acks=True) for target in self.targets.values()]
+        return [MissedRecords(self.memory.acks_from - 1, target.id, acks=True) for target in self.targets.values()]
 
     def _close_hole(
         self, topic: str, partition: int, lane: PartitionLane, targets: Collection[Target], acks: bool
@@ -244,7 +244,7 @@ class Tailer:
         elif hole.lost:
             log.warning("%s partition %d lost %d records to retention before we read them", topic, partition, hole.lost)
         restarted = hole.restarted and not acks
-        return [Gap(lane.first_at - 1, target.id, acks, hole.lost, restarted) for target in targets]
+        return [MissedRecords(lane.first_at - 1, target.id, acks, hole.lost, restarted) for target in targets]
 
 
 def _record_times(run: list[Message]) -> list[int]:

@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 from itertools import accumulate, count
 from operator import attrgetter
 
-from reconciler.core.observations import Observation
+from reconciler.verdict.observations import Observation
 
 _AT = attrgetter("at")
 

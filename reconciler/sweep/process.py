@@ -9,8 +9,8 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
 from reconciler.core.errors import ReconcilerError
-from reconciler.core.observations import Reading, Swept
 from reconciler.sweep.scan import SweepJob, scan_table
+from reconciler.verdict.observations import Reading, Swept
 
 
 class ScanProcess:

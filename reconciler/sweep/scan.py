@@ -16,11 +16,11 @@ from reconciler.compare.pairs import comparison_of, out_of_scope
 from reconciler.compare.ranges import read_ranges
 from reconciler.core.address import Address
 from reconciler.core.errors import ConfigError
-from reconciler.core.observations import Reading, Swept
 from reconciler.core.plan import Plan, Side
 from reconciler.durations import now_us
 from reconciler.plugins import open_database
 from reconciler.sweep.suspects import Counts, Piece, Window, add_up, find_suspects
+from reconciler.verdict.observations import Reading, Swept
 
 Found: TypeAlias = Iterator[list[Reading] | Swept]
 

@@ -11,14 +11,14 @@ from queue import Empty, Full, Queue, SimpleQueue
 
 from reconciler.config import Config
 from reconciler.core.errors import ReconcilerError
-from reconciler.core.observations import Reading, Swept
 from reconciler.core.plan import Plan
-from reconciler.core.records import TableState
 from reconciler.core.versions import SECOND
 from reconciler.lookup.budget import ByteBudget
 from reconciler.stream.timeline import Timeline
 from reconciler.sweep.jobs import MANY_SUSPECTS, confirm_wait_us, make_job
 from reconciler.sweep.process import ScanProcess
+from reconciler.verdict.observations import Reading, Swept
+from reconciler.verdict.records import TableState
 
 log = logging.getLogger(__name__)
 

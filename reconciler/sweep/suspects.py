@@ -11,8 +11,8 @@ from reconciler.compare.engine import Comparison
 from reconciler.compare.pairs import out_of_scope, pair_fields, to_pair
 from reconciler.compare.spool import ArrowStream
 from reconciler.core.errors import ConfigError
-from reconciler.core.observations import Reading, Swept
 from reconciler.core.plan import Plan
+from reconciler.verdict.observations import Reading, Swept
 
 MAX_SUSPECTS_PER_LIST: Final = 5_000
 

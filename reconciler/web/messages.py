@@ -1,10 +1,10 @@
-"""The API's requests and answers, beyond those of `reconciler.api`. The commands read the same types."""
+"""The API's requests and answers, beyond those of `reconciler.status.types`. The commands read the same types."""
 
-from typing import Annotated, Any, Final
+from typing import Annotated, Final
 
 from msgspec import Meta, Struct, field
 
-from reconciler.api import TableStatus
+from reconciler.status.types import TableStatus
 
 MAX_KEYS_PER_REQUEST: Final = 10_000
 MAX_REASON_LENGTH: Final = 500
@@ -49,18 +49,3 @@ class Muted(Struct):
 
 class Unmuted(Struct):
     unmuted: int
-
-
-class Repair(Struct, kw_only=True):
-    table: str
-    signal: dict[str, Any] | None
-    """The value of the Kafka record. None if a snapshot could heal nothing."""
-    signal_key: str | None
-    """The record's key, which is the connector's `topic.prefix`."""
-    source_scheme: str
-    keys: int | None
-    """How many the signal names; None for the whole table."""
-    left_out: int
-    """Findings that a snapshot could heal, and that this signal does not name."""
-    extra: int
-    duplicate: int

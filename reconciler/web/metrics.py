@@ -10,8 +10,8 @@ from typing import Any, Generic, TypeVar
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
-from reconciler.api import LATENCY_BUCKETS_S, PipelineVitals, Service, TableCounters, TableStatus, Vitals
-from reconciler.web.verdicts import CAUSES
+from reconciler.status.types import LATENCY_BUCKETS_S, PipelineVitals, Service, TableCounters, TableStatus, Vitals
+from reconciler.status.verdicts import CAUSES
 
 PREFIX = "cdc_reconciler_"
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -11,14 +11,15 @@ from urllib.parse import parse_qsl, urlencode
 import jinja2
 from aiohttp import web
 
-from reconciler.api import Service
 from reconciler.core.keys import Parts
 from reconciler.core.versions import iso
 from reconciler.durations import now_us
-from reconciler.web import questions, stories, verdicts
+from reconciler.status import stories, verdicts
+from reconciler.status.typed_keys import read_key
+from reconciler.status.types import Service
+from reconciler.web import questions
 from reconciler.web.messages import MAX_REASON_LENGTH, MuteRequest, UnmuteRequest
 from reconciler.web.questions import Parameters
-from reconciler.web.typed_keys import read_key
 
 TABLES_PER_PAGE = 100
 

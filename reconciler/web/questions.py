@@ -5,7 +5,15 @@ from collections.abc import Collection, Iterable
 
 import msgspec
 
-from reconciler.api import (
+from reconciler.core.errors import ReconcilerError
+from reconciler.core.keys import Parts
+from reconciler.core.versions import SECOND
+from reconciler.durations import parse_duration
+from reconciler.repair import signals
+from reconciler.repair.signals import Repair
+from reconciler.spelling import nearest
+from reconciler.status.typed_keys import wrong_length
+from reconciler.status.types import (
     MAX_PAGE_SIZE,
     BadRequestError,
     KeyStory,
@@ -14,24 +22,16 @@ from reconciler.api import (
     TableStatus,
     UnknownTableError,
 )
-from reconciler.core.errors import ReconcilerError
-from reconciler.core.keys import Parts
-from reconciler.core.versions import SECOND
-from reconciler.durations import parse_duration
-from reconciler.spelling import nearest
-from reconciler.web import signals
+from reconciler.status.verdicts import CAUSES, FINDING_STATES, show_key
 from reconciler.web.messages import (
     MAX_KEYS_PER_REQUEST,
     MAX_REASON_LENGTH,
     Muted,
     MuteRequest,
-    Repair,
     TableDetail,
     Unmuted,
     UnmuteRequest,
 )
-from reconciler.web.typed_keys import wrong_length
-from reconciler.web.verdicts import CAUSES, FINDING_STATES, show_key
 
 LISTED_STATES = (*FINDING_STATES, "unverified", "in_flight", "muted")
 

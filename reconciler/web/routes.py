@@ -10,9 +10,10 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from reconciler.api import MAX_PAGE_SIZE, BadRequestError, KeyStory, Service, StuckPage, Vitals
+from reconciler.repair.signals import Repair
+from reconciler.status.types import MAX_PAGE_SIZE, BadRequestError, KeyStory, Service, StuckPage, Vitals
+from reconciler.status.verdicts import CAUSES
 from reconciler.web import messages, questions
-from reconciler.web.verdicts import CAUSES
 
 PREFIX = "/api/v1/"
 
@@ -77,7 +78,7 @@ ROUTES = (
     Route(
         "repair",
         "The Debezium signal that has the findings sent again. Sends nothing.",
-        messages.Repair,
+        Repair,
         questions.repair,
         _TABLE
         | {

@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from reconciler.api import BadRequestError, Service, UnknownTableError
 from reconciler.config import Config
 from reconciler.config.values import split_listen
 from reconciler.core.errors import ConfigError, ReconcilerError, UnavailableError
 from reconciler.logs import scrub
+from reconciler.status.types import BadRequestError, Service, UnknownTableError
 from reconciler.web import access, metrics, page
 from reconciler.web.messages import Failure
 from reconciler.web.questions import UnknownKeyError

@@ -7,7 +7,7 @@ import pytest
 from bson import ObjectId
 
 from reconciler.core.catalogue import Column, Kind
-from reconciler.web import signals
+from reconciler.repair import signals
 from tests.cli.invoking import reconciler
 from tests.cli.running import running
 from tests.stack.loader import Loader

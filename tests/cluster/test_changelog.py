@@ -7,15 +7,15 @@ from contextlib import ExitStack, closing
 import msgspec
 import pytest
 
-from reconciler.cluster import messages
-from reconciler.cluster.changelog import Author, Commit, Replica
-from reconciler.cluster.messages import ClusterError, Entry
-from reconciler.cluster.topics import Sender, Topics
 from reconciler.config.settings import Cluster
 from reconciler.core.errors import ConfigError
-from reconciler.core.observations import Ack, Change, Note, TableFound
 from reconciler.ledger import layout
 from reconciler.ledger.shard import Shard
+from reconciler.runtime.cluster import messages
+from reconciler.runtime.cluster.changelog import Author, Commit, Replica
+from reconciler.runtime.cluster.messages import ClusterError, Entry
+from reconciler.runtime.cluster.topics import Sender, Topics
+from reconciler.verdict.observations import Ack, Change, Note, TableFound
 from tests.core.scenario import START, encoded, make_plan
 from tests.stack.server import unique_name
 

@@ -6,13 +6,13 @@ from itertools import count
 import msgspec
 import pytest
 
-from reconciler.cluster import messages
-from reconciler.cluster.inbox import Inbox
-from reconciler.cluster.messages import Batch, Mark
-from reconciler.cluster.outbox import Outbox, shard_of
-from reconciler.core.observations import Change
 from reconciler.ledger.shard import Shard
+from reconciler.runtime.cluster import messages
+from reconciler.runtime.cluster.inbox import Inbox
+from reconciler.runtime.cluster.messages import Batch, Mark
+from reconciler.runtime.cluster.outbox import Outbox, shard_of
 from reconciler.stream.partitions import Bookmark, PartitionLane
+from reconciler.verdict.observations import Change
 from tests.core.scenario import MemoryStore, encoded
 
 SLOTS, END = 3, 300

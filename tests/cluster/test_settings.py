@@ -3,10 +3,10 @@ import ssl
 import pytest
 import trustme
 
-from reconciler.cluster.faust_settings import translate
-from reconciler.cluster.worker import Worker
 from reconciler.config import parse_config
 from reconciler.core.errors import ConfigError
+from reconciler.runtime.cluster.faust_settings import translate
+from reconciler.runtime.cluster.worker import Worker
 
 BROKERS = {"bootstrap.servers": "127.0.0.1:1, SASL_SSL://127.0.0.1:2,"}
 

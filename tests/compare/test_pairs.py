@@ -7,14 +7,14 @@ from reconciler.compare.pairs import Pair, pair_rows
 from reconciler.core import keys
 from reconciler.core.catalogue import ZERO_DATE_US
 from reconciler.core.errors import ReconcilerError
-from reconciler.core.observations import Sighting
 from reconciler.core.plan import Side
+from reconciler.verdict.observations import RowImage
 from tests.compare.tables import ID, TABLE, batch, column, joined, plan_of
 
 UPDATED_AT = column("timestamp", "updated_at")
 NOTE, PRICE = column("text", "note"), column("decimal", "price")
 PLAIN = Side(TABLE, (ID,), UPDATED_AT)
-ABSENT = Sighting()
+ABSENT = RowImage()
 
 
 def pairs(plan, warehouse, source=(), now_us=0):
@@ -24,15 +24,15 @@ def pairs(plan, warehouse, source=(), now_us=0):
 
 def test_every_key_of_either_side_is_paired():
     assert pairs(plan_of(PLAIN), [(1, 10), (2, None)], [(1, 11), (3, 30)]) == {
-        b"1": Pair(Sighting(10, 1), Sighting(11, 1), (), False),
-        b"2": Pair(Sighting(0, 1), ABSENT, (), False),
-        b"3": Pair(ABSENT, Sighting(30, 1), (), False),
+        b"1": Pair(RowImage(10, 1), RowImage(11, 1), (), False),
+        b"2": Pair(RowImage(0, 1), ABSENT, (), False),
+        b"3": Pair(ABSENT, RowImage(30, 1), (), False),
     }
 
 
 def test_a_plan_needs_no_source_and_a_look_up_may_find_nothing():
     plan = plan_of(None, PLAIN)
-    assert pairs(plan, [(1, 10)]) == {b"1": Pair(Sighting(10, 1), ABSENT, (), False)}
+    assert pairs(plan, [(1, 10)]) == {b"1": Pair(RowImage(10, 1), ABSENT, (), False)}
     assert pairs(plan, []) == pair_rows(plan, [], [], 0) == {}
 
 
@@ -83,7 +83,7 @@ def test_the_latest_row_is_current(kind, earlier, later):
     warehouse = Side(TABLE, (ID,), UPDATED_AT, latest_by=column(kind))
     rows = [(1, 20, earlier), (1, 10, later), (1, 10, later), (2, 10, later), (2, 20, later)]
     found = pairs(plan_of(PLAIN, warehouse), rows)
-    assert (found[b"1"].warehouse, found[b"2"].warehouse) == (Sighting(10, 1), Sighting(20, 2))
+    assert (found[b"1"].warehouse, found[b"2"].warehouse) == (RowImage(10, 1), RowImage(20, 2))
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_a_soft_deleted_row_is_absent(kind, unset, deleted):
 def test_a_delete_hides_earlier_rows_and_not_later_ones():
     warehouse = Side(TABLE, (ID,), UPDATED_AT, latest_by=column("int", "seq"), deleted_when=column("bool", "gone"))
     found = pairs(plan_of(PLAIN, warehouse), [(1, 10, 1, False), (1, 10, 2, True), (2, 10, 1, True), (2, 20, 2, False)])
-    assert (found[b"1"].warehouse, found[b"2"].warehouse) == (ABSENT, Sighting(20, 1))
+    assert (found[b"1"].warehouse, found[b"2"].warehouse) == (ABSENT, RowImage(20, 1))
 
 
 def test_the_source_decides_the_scope_where_it_has_the_row():
@@ -122,7 +122,7 @@ def test_look_ups_on_several_threads_keep_apart():
     plan = plan_of(PLAIN)
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda number: pairs(plan, [(number, number)]), range(1, 13)))
-    assert found == [{b"%d" % n: Pair(Sighting(n, 1), ABSENT, (), False)} for n in range(1, 13)]
+    assert found == [{b"%d" % n: Pair(RowImage(n, 1), ABSENT, (), False)} for n in range(1, 13)]
 
 
 def test_a_workspace_fetches_no_extension(tmp_path):

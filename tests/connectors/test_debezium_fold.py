@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from connectors.debezium import DebeziumJson
 from reconciler.config import parse_config
 from reconciler.core import keys, versions
-from reconciler.core.observations import Change, Progress, Reading, Sighting, TableFound, Truncate
 from reconciler.core.versions import SECOND
 from reconciler.discovery.tables import discover
 from reconciler.durations import now_us
-from reconciler.ledger import questions
 from reconciler.ledger.shard import Shard
 from reconciler.lookup.budget import ByteBudget
 from reconciler.lookup.reader import Reader
+from reconciler.status import queries
+from reconciler.verdict.observations import Change, Progress, Reading, RowImage, TableFound, Truncate
 from tests.connectors.captures import NAMES, Capture
 from tests.core.scenario import MemoryStore
 
@@ -54,9 +54,9 @@ def judged(plan, decoder, records, look_up):
         fold(Progress(now, plan.pipeline))
         if wanted := shard.wanted(plan.id, 1_000, set()):
             fold(*(replace(reading, at=now, ended=now) for reading in look_up(wanted)))
-    queries = (questions.StuckQuery(state=state) for state in (None, "in_flight", "unverified"))
+    asked = (queries.StuckQuery(state=state) for state in (None, "in_flight", "unverified"))
     tables = [(shard.store, table) for table in shard.tables.values()]
-    found = (stuck for query in queries for _, stuck in questions.stuck(tables, query, now))
+    found = (stuck for query in asked for _, stuck in queries.stuck(tables, query, now))
     return {tuple(stuck.key): stuck.state for stuck in found}
 
 
@@ -68,11 +68,11 @@ def judged_against(rows, capture, table):
     events, typed = DebeziumJson(capture.settings, None), capture.plan(table)
     plan = replace(typed, source=None, warehouse=typed.source, topic="t", unit_us=events.unit_us(typed.updated_at))
     held = {
-        keys.encode(shown(row["key"], plan)): Sighting(versions.from_text(row["updated_at"] or ""), 1) for row in rows
+        keys.encode(shown(row["key"], plan)): RowImage(versions.from_text(row["updated_at"] or ""), 1) for row in rows
     }
 
     def look_up(wanted):
-        return [Reading(0, plan.id, want.key, 0, held.get(want.key, Sighting())) for want in wanted]
+        return [Reading(0, plan.id, want.key, 0, held.get(want.key, RowImage())) for want in wanted]
 
     return judged(plan, events.decoder(typed), capture.records(capture.tables[table]["topic"]), look_up)
 

@@ -7,24 +7,25 @@ import msgspec
 
 from reconciler.core import keys
 from reconciler.core.catalogue import Column, Kind, Table
-from reconciler.core.observations import (
+from reconciler.core.plan import Plan, Side
+from reconciler.core.versions import ABSENT, SECOND
+from reconciler.ledger import layout
+from reconciler.ledger.shard import Shard
+from reconciler.ledger.tables import decode_record
+from reconciler.status import queries
+from reconciler.status.summary import Tally, oldest_findings, summarise
+from reconciler.verdict.observations import (
     ACK_WAIT_US,
     Ack,
     Change,
     LoadedThrough,
     Progress,
     Reading,
-    Sighting,
+    RowImage,
     Swept,
     TableFound,
 )
-from reconciler.core.plan import Plan, Side
-from reconciler.core.records import PARKED
-from reconciler.core.versions import ABSENT, SECOND
-from reconciler.ledger import layout, questions
-from reconciler.ledger.shard import Shard
-from reconciler.ledger.summary import Tally, oldest_findings, summarise
-from reconciler.ledger.tables import decode_record
+from reconciler.verdict.records import PARKED
 
 START = 1_800_000_000 * SECOND
 ID, UPDATED_AT, NOTE = Column("id", Kind.INT), Column("updated_at", Kind.TIMESTAMP), Column("note", Kind.TEXT)
@@ -180,7 +181,7 @@ class Scenario:
         self.hold(Swept(self.now, self.plan.id, self.now, *counts))
 
     def story(self, key):
-        return questions.story(self.table, encoded(key))
+        return queries.story(self.table, encoded(key))
 
     def state(self, key):
         story = self.story(key)
@@ -188,7 +189,7 @@ class Scenario:
 
     def findings(self):
         """Each finding's state and cause."""
-        matches = questions.stuck([(self.shard.store, self.table)], questions.StuckQuery(limit=1000), self.now)
+        matches = queries.stuck([(self.shard.store, self.table)], queries.StuckQuery(limit=1000), self.now)
         return {int(found.key[0]): f"{found.state} {found.cause}" for _, found in matches}
 
     def status(self):
@@ -204,7 +205,7 @@ class Scenario:
 
     def _sight(self, row):
         if row is None:
-            return Sighting()
+            return RowImage()
         rows = row if isinstance(row, list) else [row]
         v, note = rows[0] if isinstance(rows[0], tuple) else (rows[0], None)
-        return Sighting(version(v), len(rows), hash(note) % 2**31 if self.plan.compares_columns else 0)
+        return RowImage(version(v), len(rows), hash(note) % 2**31 if self.plan.compares_columns else 0)

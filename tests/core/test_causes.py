@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.core.observations import Gap, SinkOffsets
+from reconciler.verdict.observations import MissedRecords, SinkOffsets
 from tests.core.scenario import Scenario
 
 BOTH = {"source": True, "warehouse": True}
@@ -73,7 +73,7 @@ def test_a_cascaded_delete_is_not_captured():
 def test_a_row_from_before_the_ledgers_time_has_no_known_cause():
     s = Scenario(**BOTH)
     s.wait(10)
-    s.tell(Gap)
+    s.tell(MissedRecords)
     s.source |= {1: 5, 2: 15}
     s.sweep()
     s.wait(70)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from reconciler.core.observations import Change
 from reconciler.ledger import layout
+from reconciler.verdict.observations import Change
 from tests.core.scenario import Scenario, encoded, version
 
 KEYS = range(200)

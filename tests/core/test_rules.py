@@ -2,8 +2,8 @@
 
 import pytest
 
-from reconciler.core.observations import Change, Gap, Progress, Reading, Sighting, Truncate
 from reconciler.core.versions import SECOND
+from reconciler.verdict.observations import Change, MissedRecords, Progress, Reading, RowImage, Truncate
 from tests.core.scenario import Scenario, encoded, version
 
 BOTH = {"source": True, "warehouse": True}
@@ -155,7 +155,7 @@ def test_a_change_whose_ack_may_be_gone_is_unverified():
     s = Scenario()
     s.change(1, 1)
     s.wait(1)
-    s.tell(Gap, acks=True, lost_offsets=3)
+    s.tell(MissedRecords, acks=True, lost_offsets=3)
     s.wait(1)
     s.change(2, 1)
     s.wait(70)
@@ -285,7 +285,7 @@ def test_lost_offsets_are_counted_and_ask_for_a_sweep():
     s.sweep()
     s.wait(6)
     assert not s.table.state.sweep_wanted_at
-    s.tell(Gap, lost_offsets=7)
+    s.tell(MissedRecords, lost_offsets=7)
     assert (s.status().lost_offsets, s.table.state.sweep_wanted_at) == (7, s.now)
 
 
@@ -334,7 +334,7 @@ def test_a_row_deleted_and_loaded_during_a_look_up_is_no_finding():
     s.change(1, 1)
     s.budget = 0
     s.wait(61)
-    s.hold(Reading(s.now, s.plan.id, encoded(1), s.now + SECOND, Sighting()))
+    s.hold(Reading(s.now, s.plan.id, encoded(1), s.now + SECOND, RowImage()))
     s.wait(1)
     s.change(1, None)
     s.wait(10)

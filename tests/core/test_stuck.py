@@ -2,10 +2,10 @@
 
 import pytest
 
-from reconciler.api import BadRequestError, StuckQuery
-from reconciler.core.observations import Mute, SinkOffsets
 from reconciler.core.versions import SECOND
-from reconciler.ledger import questions
+from reconciler.status import queries
+from reconciler.status.types import BadRequestError, StuckQuery
+from reconciler.verdict.observations import Mute, SinkOffsets
 from tests.core.scenario import Scenario, encoded
 
 
@@ -30,7 +30,7 @@ def s():
 
 def ask(s, **query):
     query = StuckQuery(**query)
-    page = questions.page(questions.stuck([(s.shard.store, s.table)], query, s.now), query.limit)
+    page = queries.page(queries.stuck([(s.shard.store, s.table)], query, s.now), query.limit)
     return [int(found.key[0]) for found in page.keys], page.next
 
 

@@ -1,8 +1,8 @@
 """Mutes, watermarks, forgetting, and tables without a key."""
 
-from reconciler.core.observations import Mute, Progress
-from reconciler.core.records import FORGET_AFTER_US
 from reconciler.core.versions import SECOND
+from reconciler.verdict.observations import Mute, Progress
+from reconciler.verdict.records import FORGET_AFTER_US
 from tests.core.scenario import Scenario, encoded
 
 

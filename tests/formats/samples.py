@@ -8,15 +8,15 @@ from pathlib import Path
 
 import msgspec
 
-from reconciler.cluster import messages
-from reconciler.cluster.changelog import Commit
-from reconciler.cluster.messages import Batch, Entry, Listing, Mark, Parcel, Run
-from reconciler.core import observations as seen
 from reconciler.core.versions import SECOND
 from reconciler.ledger import layout
 from reconciler.ledger.shard import Shard
 from reconciler.ledger.store import RocksStore
+from reconciler.runtime.cluster import messages
+from reconciler.runtime.cluster.changelog import Commit
+from reconciler.runtime.cluster.messages import Batch, Entry, Listing, Mark, Parcel, Run
 from reconciler.stream.partitions import Bookmark
+from reconciler.verdict import observations as seen
 from tests.core.scenario import START, MemoryStore, Scenario, encoded, make_plan, version
 
 HERE = Path(__file__).parent
@@ -50,7 +50,7 @@ def write_ledger(sample, path):
 def batch():
     """Every kind of item, and of observation."""
     plan, key = make_plan(**SETTINGS), encoded(7)
-    table, sighting = plan.id, seen.Sighting(version(1), 1, 99)
+    table, sighting = plan.id, seen.RowImage(version(1), 1, 99)
     of_partition = [
         seen.Change(START, table, key, version(1), 2, 40, 1234),
         seen.Ack(START, table, key, version(1), 2, 40, "refused"),
@@ -59,10 +59,10 @@ def batch():
     ]
     others = [
         seen.TableFound(START, plan, True),
-        seen.Reading(START, table, key, START + 1, sighting, seen.Sighting(), ("note",), True, True, False),
+        seen.Reading(START, table, key, START + 1, sighting, seen.RowImage(), ("note",), True, True, False),
         seen.SinkOffsets(START, table, {2: 38}),
         seen.Swept(START, table, START + 2, 10, 9, 1, {"time_shift": 1}),
-        seen.Gap(START, table, True, 5, True),
+        seen.MissedRecords(START, table, True, 5, True),
         seen.Mute(START, table, (key,), START + 3, "why"),
         seen.Progress(START, "shop"),
         seen.Note(START, "name", b"value"),

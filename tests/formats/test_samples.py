@@ -7,13 +7,13 @@ from contextlib import closing
 import msgspec
 import pytest
 
-from reconciler.cluster import messages
-from reconciler.cluster.changelog import Replica
-from reconciler.cluster.topics import Topics
 from reconciler.config.settings import Cluster
 from reconciler.ledger import layout
 from reconciler.ledger.shard import Shard
 from reconciler.ledger.store import LedgerError, RocksStore, Writes
+from reconciler.runtime.cluster import messages
+from reconciler.runtime.cluster.changelog import Replica
+from reconciler.runtime.cluster.topics import Topics
 from reconciler.stream.partitions import Bookmark
 from tests.core.scenario import Scenario, audit, make_plan
 from tests.formats import samples

@@ -9,11 +9,11 @@ import trustme
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
-from reconciler.api import TableStatus, Vitals
 from reconciler.config import Config
 from reconciler.core.versions import from_text
-from reconciler.report.chronicle import Chronicle
-from reconciler.report.history_store import open_history
+from reconciler.history.store import open_history
+from reconciler.runtime.recorder import Recorder
+from reconciler.status.types import TableStatus, Vitals
 from tests.stack.waiting import free_port
 
 PASSWORD = "p@ss/w0rd#Zq"
@@ -51,7 +51,7 @@ class Watched:
         return Vitals(healthy=True, ready=True, pipelines=self.pipelines)
 
     def restart(self):
-        self.chronicle = Chronicle(self, self.config, lambda: self.leads, lambda: self.now)
+        self.chronicle = Recorder(self, self.config, lambda: self.leads, lambda: self.now)
 
     def at(self, moment):
         """Does all that is due at a moment."""

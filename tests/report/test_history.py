@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.api import TableStatus
 from reconciler.core.errors import ConfigError, DatabaseError
 from reconciler.core.versions import iso
 from reconciler.durations import now_us
-from reconciler.report.chronicle import chronicling
-from reconciler.report.history import entry_of
-from reconciler.report.history_store import Store, open_history, open_spool
+from reconciler.history.entries import entry_of
+from reconciler.history.store import Store, open_history, open_spool
+from reconciler.runtime.recorder import recording
+from reconciler.status.types import TableStatus
 from tests.report.chronicles import Watched, clean, diverged, settings
 from tests.stack.waiting import free_port, wait_for
 
@@ -116,7 +116,7 @@ def test_a_history_that_hangs_stalls_nothing_and_loses_nothing_across_a_restart(
     daemon = Watched(tmp_path, history=mysql.url)
     spool = open_spool(daemon.config)
     mysql_server.freeze()
-    with chronicling(daemon, daemon.config):
+    with recording(daemon, daemon.config):
         for count, swept_at in enumerate((SIX, NOON), 1):
             daemon.statuses = [diverged("shop.orders", count, swept_at=swept_at)]
             wait_for(lambda at=swept_at: at in {entry.swept_at for entry in spool.oldest()}, "the sweep to be spooled")
@@ -125,7 +125,7 @@ def test_a_history_that_hangs_stalls_nothing_and_loses_nothing_across_a_restart(
 
     mysql_server.start()
     daemon.statuses = []
-    with chronicling(daemon, daemon.config):
+    with recording(daemon, daemon.config):
         wait_for(lambda: not spool.oldest(), "the spool to be forwarded")
     assert mysql.query("SELECT diff_count FROM cdc_reconciler_history WHERE kind = 'sweep' ORDER BY swept_at") == [
         (1,),

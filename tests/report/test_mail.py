@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from reconciler.api import PipelineVitals, TableStatus
 from reconciler.core.errors import ConfigError, DatabaseError, UnavailableError
 from reconciler.core.versions import iso
 from reconciler.durations import now_us
-from reconciler.report.chronicle import chronicling
+from reconciler.runtime.recorder import recording
+from reconciler.status.types import PipelineVitals, TableStatus
 from reconciler.web.server import serve
 from tests.report.chronicles import PASSWORD, Inbox, Watched, clean, diverged, mail_to, settings
 from tests.stack.waiting import free_port, wait_for
@@ -201,7 +201,7 @@ def test_a_thousand_diverged_tables_fit_a_mail_that_readers_do_not_cut(tmp_path,
 
 def test_the_threads_record_and_mail(tmp_path, inbox):
     daemon = Watched(tmp_path, diverged("shop.orders", 3), mail=mail_to(inbox.url, at="00:00"))
-    with chronicling(daemon, daemon.config):
+    with recording(daemon, daemon.config):
         wait_for(lambda: inbox.messages and daemon.stored("daily"), "the mail and the daily entry")
     assert inbox.subjects()[0].endswith("1 table diverged")
 

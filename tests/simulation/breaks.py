@@ -1,9 +1,9 @@
 """Ways to break rules 1 to 9 on purpose. Each takes `patch`, which sets an attribute for the length of a test."""
 
-from reconciler.core import fold, reads
-from reconciler.core.records import MISSING
 from reconciler.core.versions import ABSENT, same
 from reconciler.stream.timeline import Lane, Timeline
+from reconciler.verdict import fold, reads
+from reconciler.verdict.records import MISSING
 from tests.simulation import daemon
 
 

@@ -6,26 +6,26 @@ from zlib import crc32
 
 import msgspec
 
-from reconciler.core.observations import (
+from reconciler.core.versions import ABSENT, NULL, same
+from reconciler.ledger import layout
+from reconciler.ledger.shard import Shard
+from reconciler.stream.timeline import Lane, Timeline
+from reconciler.verdict.observations import (
     ACK_WAIT_US,
     Ack,
     Change,
-    Gap,
     LoadedThrough,
+    MissedRecords,
     Note,
     Progress,
     Reading,
-    Sighting,
+    RowImage,
     SinkOffsets,
     Swept,
     TableFound,
     Truncate,
 )
-from reconciler.core.records import CAUSES, FORGET, STATES
-from reconciler.core.versions import ABSENT, NULL, same
-from reconciler.ledger import layout
-from reconciler.ledger.shard import Shard
-from reconciler.stream.timeline import Lane, Timeline
+from reconciler.verdict.records import CAUSES, FORGET, STATES
 from tests.core.scenario import audit, encoded, make_plan
 from tests.simulation.setup import BEGIN, END, GRACE, LAST_SWEEP, LOOKUP_EVERY, MAX_READ, MAX_TICK, QUIET, REPAIR, S
 from tests.simulation.world import AT
@@ -177,13 +177,13 @@ class Daemon:
             lane.confirm_end(end, now)
             partition.first_at = partition.first_at or now
             if partition.hole is not None:
-                told.append(Gap(partition.first_at - 1, self._id, partition.topic == "acks", partition.hole))
+                told.append(MissedRecords(partition.first_at - 1, self._id, partition.topic == "acks", partition.hole))
                 partition.hole = None
         if self.setup.acks and not self._acks_known:
             first_at = min(partition.first_at for partition in self._partitions if partition.topic == "acks")
             if first_at:
                 self._acks_known = True
-                told += [Gap(first_at - 1, self._id, acks=True), Note(now, "acks_from", b"\x01")]
+                told += [MissedRecords(first_at - 1, self._id, acks=True), Note(now, "acks_from", b"\x01")]
         if self.setup.sink_group:
             sink = {number: self.world.committed(number, now) for number in range(self.setup.partitions)}
             if sink != self._sink:
@@ -277,7 +277,7 @@ class Daemon:
             reading.differing = ("note",)
 
     def _sight(self, row):
-        return Sighting(row.version or NULL, row.copies, row.note if self.setup.columns else 0) if row else Sighting()
+        return RowImage(row.version or NULL, row.copies, row.note if self.setup.columns else 0) if row else RowImage()
 
     def _same(self, a, b):
         return same(a, b, self.setup.unit)

@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reconciler.core.catalogue import Column, Kind, Table
-from reconciler.core.observations import Ack, LoadedThrough
 from reconciler.core.plan import Plan, Side
 from reconciler.core.versions import ABSENT, NULL
 from reconciler.plugins import open_format
 from reconciler.stream.acks import MAX_ACK_BYTES, MAX_ACKS_PER_MESSAGE, AckReader, Target
+from reconciler.verdict.observations import Ack, LoadedThrough
 
 TEN = 1_772_359_200_250_000
 ID, UPDATED_AT = Column("id", Kind.INT, "bigint", 64), Column("updated_at", Kind.TIMESTAMP, "datetime(6)", scale=6)

@@ -1,5 +1,5 @@
-from reconciler.core.observations import Progress
 from reconciler.stream.timeline import Lane, Timeline
+from reconciler.verdict.observations import Progress
 
 NOW = 1000
 

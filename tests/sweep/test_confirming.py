@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from reconciler.sweep import once
+from reconciler.runtime import once
 from reconciler.sweep.scan import scan_table
 from tests.sweep.sweeping import NOON, fill, fill_orders
 

@@ -5,14 +5,14 @@ import http.client
 import json
 from dataclasses import dataclass
 
-from reconciler.api import KeyStory, PipelineVitals, StuckKey, StuckPage, TableStatus, Vitals
 from reconciler.config import parse_config
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.plan import Plan, Side
 from reconciler.core.versions import iso
 from reconciler.durations import now_us
+from reconciler.status.types import KeyStory, PipelineVitals, StuckKey, StuckPage, TableStatus, Vitals
+from reconciler.status.verdicts import FINDING_STATES
 from reconciler.web.server import serve
-from reconciler.web.verdicts import FINDING_STATES
 
 SINCE = "2026-03-01T10:00:00.250000Z"
 ODD_TEXT = "<b>[red]:smile: \"a\", 'b' \\ & é\n\x1b[2J\u202e"

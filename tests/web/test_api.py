@@ -7,8 +7,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import make_mocked_request
 
-from reconciler.api import StuckQuery
 from reconciler.core.errors import ConfigError, UnavailableError
+from reconciler.status.types import StuckQuery
 from reconciler.web import access
 from reconciler.web.routes import ROUTES
 from reconciler.web.server import MAX_BODY_BYTES

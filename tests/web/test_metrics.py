@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from reconciler.api import PipelineVitals, TableCounters
+from reconciler.status.types import PipelineVitals, TableCounters
 from reconciler.web.metrics import METRICS, PREFIX, Exposition
 from tests.stack.programs import program
 from tests.web.scripted import ODD_TEXT, SINCE, Scripted, served, shop

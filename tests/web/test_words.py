@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reconciler.api import BadRequestError, TableStatus
-from reconciler.web.typed_keys import read_key, read_keys
-from reconciler.web.verdicts import show_key, show_percent, verdict
+from reconciler.status.typed_keys import read_key, read_keys
+from reconciler.status.types import BadRequestError, TableStatus
+from reconciler.status.verdicts import show_key, show_percent, verdict
 
 _PARTS = st.none() | st.text(' ,"[]\\NULa7é\n\x00\u202e😀') | st.sampled_from(["NULL", "null"])
 

@@ -6,7 +6,7 @@ import threading
 import time
 
 from reconciler.config import parse_config
-from reconciler.daemon import Daemon
+from reconciler.runtime.local import Daemon
 
 
 def stop_when_done(service, keys, stop):

@@ -1,0 +1,1 @@
+"""`check`: whether a config will work, and what it will miss and cost."""

@@ -1,0 +1,1 @@
+"""Divergence reports on two tables or queries."""

@@ -1,0 +1,69 @@
+"""Reads both sides and compares them, here or on Spark."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import pyarrow as pa
+
+from reconciler.compare.engine import DEFAULT_MEMORY_LIMIT, Comparison, workspace
+from reconciler.compare.ranges import read_ranges
+from reconciler.diff.differences import Differences, Piece, comparison_of, find_differences
+from reconciler.diff.selection import Selection
+
+OnProgress: TypeAlias = Callable[[int | None], None]
+"""Is given the rows read so far, and None once all are."""
+
+
+class Resources(NamedTuple):
+    engine: str = "local"
+    connections: int = 2
+    memory_limit: int = DEFAULT_MEMORY_LIMIT
+    spark: Mapping[str, str] = {}
+
+
+@contextmanager
+def compared(selection: Selection, resources: Resources, on_progress: OnProgress) -> Iterator[Differences]:
+    """What does not fit in memory lies in a temporary directory until the block ends."""
+    with workspace(memory_limit=resources.memory_limit) as db:
+        differences = Differences(db)
+        if resources.engine == "spark":
+            for piece in _on_spark(selection, resources, on_progress):
+                differences.add(piece)
+            on_progress(None)
+        else:
+            # On a connection of its own, both sides' rows are freed before the explanations begin.
+            with db.cursor() as own:
+                comparison = comparison_of(selection, own)
+                counted = _Counter(on_progress)
+                with closing(read_ranges(selection.new_address, selection.new, resources.connections)) as batches:
+                    comparison.load("new", map(counted, batches))
+                with closing(read_ranges(selection.old_address, selection.old, resources.connections)) as batches:
+                    comparison.load("old", map(counted, batches))
+                on_progress(None)
+                for piece in find_differences(selection, comparison):
+                    differences.add(piece)
+        yield differences
+
+
+class _Counter:
+    def __init__(self, on_progress: OnProgress) -> None:
+        self._rows, self._on_progress = 0, on_progress
+
+    def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        self._rows += batch.num_rows
+        self._on_progress(self._rows)
+        return batch
+
+
+def _on_spark(selection: Selection, resources: Resources, on_progress: OnProgress) -> Iterator[Piece]:
+    from reconciler.sweep.spark import BucketRun, Buckets
+
+    addresses = selection.old_address, selection.new_address
+    buckets = Buckets(partial(comparison_of, selection), *addresses, resources.connections, resources.memory_limit)
+    return BucketRun(buckets, resources.spark).results(partial(_of_bucket, selection), on_progress)
+
+
+def _of_bucket(selection: Selection, comparison: Comparison, ended: int) -> Iterator[Piece]:
+    return find_differences(selection, comparison)

@@ -1,0 +1,1 @@
+"""Each table's results, day by day."""

@@ -1,0 +1,1 @@
+"""The signal that has a connector send a table's findings again."""

@@ -1,1 +1,0 @@
-"""Divergence reports, history and mail."""

@@ -1,0 +1,1 @@
+"""What we tell users: verdicts, gaps, stories and advice, and their types."""

@@ -1,0 +1,122 @@
+"""A table's status in a few words, as the page and the commands give it."""
+
+import json
+
+from reconciler.core.keys import Parts
+from reconciler.core.versions import SECOND, from_text
+from reconciler.durations import now_us, show_duration
+from reconciler.status.types import TableStatus, Vitals
+
+FINDING_STATES = ("missing", "stale", "extra", "differs", "duplicate")
+CAUSES = ("not_captured", "loader_behind", "not_loaded", "lost_after_load", "unknown")
+VERDICTS = ("diverged", "error", "not judging", "silent", "unverified", "confirming", "ok")
+"""Worst first."""
+
+
+def verdict(status: TableStatus) -> str:
+    """Only a table about which nothing is in doubt is `ok`."""
+    holds = (
+        status.diff_count,
+        status.error,
+        not status.judging or status.diff_percent is None,
+        status.silent,
+        status.unverified,
+        status.suspects,
+        True,
+    )
+    return next(word for word, true in zip(VERDICTS, holds, strict=True) if true)
+
+
+def worst_first(statuses: list[TableStatus]) -> list[TableStatus]:
+    return sorted(statuses, key=lambda s: (VERDICTS.index(verdict(s)), -(s.diff_percent or 0), -s.diff_count, s.table))
+
+
+def doubts(status: TableStatus) -> list[str]:
+    """Why the counts may not be the whole truth at this moment."""
+    found = []
+    if status.error:
+        found.append(status.error)
+    if not status.judging and status.not_judging_because not in (None, status.error):
+        found.append(f"not judging: {status.not_judging_because}")
+    if status.silent:
+        found.append("no change and no heartbeat for longer than max_silence; check the connector")
+    return found
+
+
+def troubles(vitals: Vitals) -> list[str]:
+    """What is wrong with the daemon or a whole pipeline, whose tables may not even be known."""
+    found = [] if vitals.healthy else ["the daemon's main loop has stopped, so these counts are old; see its log"]
+    if not vitals.ready:
+        found.append("the daemon is still looking for tables")
+    for name, pipeline in vitals.pipelines.items():
+        found += [f"{name}: {connection} does not answer" for connection, up in pipeline.up.items() if not up]
+        found += [f"{name}: {error}" for error in pipeline.errors]
+    return found
+
+
+def table_facts(status: TableStatus) -> list[tuple[str, str]]:
+    swept = show_moment(status.swept_at) if status.swept_at else "never"
+    if status.source_rows is not None:
+        swept += f": {status.source_rows:,} rows in the source, {show_count(status.warehouse_rows)} in the warehouse"
+    facts = [
+        ("Causes", show_tally(status.by_cause)),
+        ("Stale rows look like", show_tally(status.explanations)),
+        ("Oldest finding", show_moment(status.oldest_divergence_at) if status.oldest_divergence_at else ""),
+        ("Last change", show_moment(status.last_change_at) if status.last_change_at else "none seen"),
+        ("Last sweep", swept),
+        ("Sweeping now", f"yes, with {status.suspects:,} suspects to confirm" if status.sweeping else ""),
+        ("Lost to retention", f"{status.lost_offsets:,} records" if status.lost_offsets else ""),
+        ("Ties", f"{status.ties:,} changes were settled by version alone" if status.ties else ""),
+        *(("Blind spot", spot) for spot in status.blind_spots),
+    ]
+    return [(name, fact) for name, fact in facts if fact]
+
+
+def show_states(status: TableStatus) -> str:
+    return ", ".join(f"{count:,} {state}" for state in FINDING_STATES if (count := getattr(status, state)))
+
+
+def show_tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in sorted(counts.items(), key=lambda c: -c[1]) if count)
+
+
+def show_causes(by_cause: dict[str, int]) -> str:
+    """Empty if none is known, as in every sweep without Kafka."""
+    return show_tally(by_cause) if by_cause.keys() - {"unknown"} else ""
+
+
+def show_count(count: int | None) -> str:
+    return "?" if count is None else f"{count:,}"
+
+
+def show_percent(percent: float | None) -> str:
+    """Never rounds a finding away."""
+    if percent is None:
+        return "?"
+    if 0 < percent < 0.001:
+        return "<0.001%"
+    return f"{percent:.{2 if percent >= 0.1 else 3}f}".rstrip("0").rstrip(".") + "%"
+
+
+def show_key(parts: Parts) -> str:
+    return ", ".join(map(_show_part, parts))
+
+
+def _show_part(part: str | None) -> str:
+    if part is None:
+        return "NULL"
+    plain = part not in ("", "NULL") and part == part.strip() and part.isprintable() and not {*part} & {*',"[]'}
+    return part if plain else json.dumps(part, ensure_ascii=not part.isprintable())
+
+
+def show_age(moment: str | None) -> str:
+    return show_duration((now_us() - from_text(moment)) // SECOND * SECOND) if moment else "?"
+
+
+def show_moment(moment: str | None) -> str:
+    """To the second, with how far off it is."""
+    if not moment:
+        return "?"
+    ahead_us = from_text(moment) - now_us()
+    distance = f"in {show_duration(ahead_us)}" if ahead_us > SECOND else f"{show_age(moment)} ago"
+    return f"{moment[:10]} {moment[11:19]} UTC ({distance})"

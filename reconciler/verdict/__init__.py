@@ -1,0 +1,1 @@
+"""The rules of docs/verdicts.md. No I/O and no clock."""

@@ -1,0 +1,162 @@
+"""Everything that the fold can learn. `table` is a plan's id, and `at` is when the thing happened.
+
+A Change, an Ack and a Reading concern one key, and so one shard. Every other observation goes to all shards.
+"""
+
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from reconciler.core.keys import Key
+from reconciler.core.plan import Plan
+from reconciler.core.versions import ABSENT, Version
+
+
+class _Observation(Struct, array_like=True, tag=True, gc=False):
+    at: int
+
+
+class Change(_Observation, tag=1):
+    table: str
+    key: Key
+    version: Version
+    partition: int
+    offset: int
+    position: int = 0
+    """In the source's log; 0 if unknown."""
+
+
+class Ack(_Observation, tag=2):
+    """Dated ACK_WAIT_US after its record."""
+
+    table: str
+    key: Key
+    version: Version
+    partition: int = -1
+    offset: int = -1
+    """Of the change that it names, if it names one."""
+    error: str | None = None
+
+
+class RowImage(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """What one database holds for one key, after the loader's duplicates and soft deletes are resolved."""
+
+    version: Version = ABSENT
+    rows: int = 0
+    digest: int = 0
+    """Of the compared columns, to tell whether this side has moved. Never compared across sides."""
+
+
+class Reading(_Observation, tag=3):
+    """One key, read in the warehouse and then perhaps in the source. `at` is when the read began."""
+
+    table: str
+    key: Key
+    ended: int
+    warehouse: RowImage | None
+    """None if it could not be read."""
+    source: RowImage | None = None
+    """None if it was not read."""
+    differing: tuple[str, ...] = ()
+    """The compared columns that differ."""
+    out_of_scope: bool = False
+    scanned: bool = False
+    """A sweep's suspect, and not the answer to a look-up."""
+    ordered: bool = True
+    """The warehouse's read was over before the source's began."""
+
+
+class Truncate(_Observation, tag=4):
+    table: str
+    partition: int
+    offset: int
+    position: int = 0
+
+
+class LoadedThrough(_Observation, tag=5):
+    """A `through_offset` acknowledgement."""
+
+    table: str
+    partition: int
+    offset: int
+
+
+class SinkOffsets(_Observation, tag=6):
+    """The next offset that the sink's group will read, by partition."""
+
+    table: str
+    offsets: dict[int, int]
+
+
+class Swept(_Observation, tag=7):
+    """Follows a full sweep's suspects: every other key agreed. `at` is when the sweep began."""
+
+    table: str
+    ended: int
+    source_rows: int
+    warehouse_rows: int
+    suspects: int = 0
+    explanations: dict[str, int] = {}
+    """Stale suspects by kind of explanation."""
+
+
+class TableFound(_Observation, tag=8):
+    plan: Plan
+    new: bool = False
+
+
+class TableDropped(_Observation, tag=9):
+    table: str
+
+
+class MissedRecords(_Observation, tag=10):
+    """Changes, or acknowledgements, from before `at` may never have reached us."""
+
+    table: str
+    acks: bool = False
+    lost_offsets: int = 0
+    """Records that vanished unread. 0 for those that were gone before we first looked."""
+    restarted: bool = False
+    """The change topic was made again, so its old offsets mean nothing."""
+
+
+class Mute(_Observation, tag=11):
+    table: str
+    keys: tuple[Key, ...] | None
+    """None for all of the table's findings."""
+    until: int
+    """0 clears."""
+    reason: str = ""
+
+
+class Progress(_Observation, tag=12):
+    """All that happened in the pipeline up to `at` has been folded."""
+
+    pipeline: str
+
+
+class Note(_Observation, tag=13):
+    """State of the daemon's own, such as offsets, that must be stored in one write with the rest. None deletes."""
+
+    name: str
+    value: bytes | None
+
+
+Observation: TypeAlias = (
+    Change
+    | Ack
+    | Reading
+    | Truncate
+    | LoadedThrough
+    | SinkOffsets
+    | Swept
+    | TableFound
+    | TableDropped
+    | MissedRecords
+    | Mute
+    | Progress
+    | Note
+)
+
+ACK_WAIT_US = 5_000_000
+"""Acknowledgements and reads are folded this much later, so that clock skew cannot put one before its change."""

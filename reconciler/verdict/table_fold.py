@@ -1,0 +1,110 @@
+"""What is learned about a whole table. Where that touches many keys, it starts a walk over them."""
+
+from reconciler.core.versions import SECOND
+from reconciler.verdict import fold, reads
+from reconciler.verdict.observations import (
+    ACK_WAIT_US,
+    LoadedThrough,
+    MissedRecords,
+    Mute,
+    SinkOffsets,
+    Swept,
+    Truncate,
+)
+from reconciler.verdict.records import EXTRA, MISSING, UNVERIFIED, LastSweep, Record, RowCountDifference, Walk, Watch
+
+_SINK_HISTORY = 8
+_SINK_SPACING_US = 10 * SECOND
+
+
+def truncate(table: Watch, event: Truncate) -> None:
+    state = table.state
+    state.truncate = event
+    state.last_change_at = max(state.last_change_at, event.at)
+    state.sweep_wanted_at = event.at
+    _start(table, Walk("revisit"))
+
+
+def loaded_through(table: Watch, ack: LoadedThrough) -> None:
+    state = table.state
+    if not state.watermarks:
+        # The index by position costs two writes a change, so it is kept only for loaders that use it.
+        _start(table, Walk("revisit"))
+    state.watermarks[ack.partition] = max(ack.offset, state.watermarks.get(ack.partition, -1))
+    state.watermark_at, state.offset_ack_at = ack.at - ACK_WAIT_US, ack.at
+
+
+def sink_moved(table: Watch, event: SinkOffsets) -> None:
+    state = table.state
+    history = state.sink_history
+    if len(history) > 1 and history[-1].at - history[-2].at < _SINK_SPACING_US:
+        history = history[:-1]
+    state.sink_offsets, state.sink_history = event.offsets, [*history, event][-_SINK_HISTORY:]
+
+
+def gap(table: Watch, event: MissedRecords) -> None:
+    state = table.state
+    if event.acks:
+        state.blind_until = max(state.blind_until, event.at)
+    else:
+        state.covered_from = max(state.covered_from, event.at)
+    if event.restarted:
+        state.restarted_at, state.sink_offsets, state.sink_history = event.at, None, []
+        state.offsets.clear()
+        state.watermarks = dict.fromkeys(state.watermarks, -1)
+    if event.lost_offsets or event.restarted:
+        state.lost_offsets += event.lost_offsets
+        state.sweep_wanted_at = event.at
+        state.blind_until = max(state.blind_until, event.at)
+        if not event.acks:
+            state.lost_until = max(state.lost_until, event.at)
+
+
+def swept(table: Watch, sweep: Swept) -> None:
+    state = table.state
+    if table.plan.key:
+        _start(table, Walk("heal", sweep.at))
+    else:
+        state.row_gap = _compare_row_counts(state.row_gap or RowCountDifference(), state.sweep, sweep)
+    state.sweep = LastSweep(sweep.at, sweep.ended, sweep.source_rows, sweep.warehouse_rows, sweep.explanations)
+    if state.sweep_wanted_at <= sweep.at:
+        state.sweep_wanted_at = 0
+
+
+def mute_all(table: Watch, event: Mute) -> None:
+    if table.state.row_gap is not None:
+        table.state.row_gap.muted_until = event.until
+    _start(table, Walk("mute", event.at, event.until, event.reason))
+
+
+def mute(record: Record, until: int, reason: str) -> None:
+    if record.outcome()[0] >= MISSING:
+        record.muted_until, record.mute_reason = until, reason
+
+
+def visit(table: Watch, record: Record, walk: Walk) -> None:
+    fold.revisit(table, record)
+    if walk.purpose == "heal":
+        reads.agreed_in_sweep(table, record, walk.at)
+    elif walk.purpose == "mute" and (not walk.until or record.changed_at <= walk.at):
+        mute(record, walk.until, walk.reason)
+
+
+def _start(table: Watch, walk: Walk) -> None:
+    table.state.walks = [other for other in table.state.walks if other.purpose != walk.purpose] + [walk]
+
+
+def _compare_row_counts(gap: RowCountDifference, first: LastSweep | None, second: Swept) -> RowCountDifference | None:
+    """Counts race with writes, so only what both of two counts show is a finding."""
+    if second.source_rows == second.warehouse_rows:
+        return None
+    if first is None or not gap.confirming:
+        return RowCountDifference(gap.verdict, gap.rows, gap.since or second.at, True, gap.muted_until)
+    sources, warehouses = (first.source_rows, second.source_rows), (first.warehouse_rows, second.warehouse_rows)
+    verdict, rows = UNVERIFIED, abs(second.source_rows - second.warehouse_rows)
+    if min(sources) > max(warehouses):
+        verdict, rows = MISSING, min(sources) - max(warehouses)
+    elif min(warehouses) > max(sources):
+        verdict, rows = EXTRA, min(warehouses) - max(sources)
+    unchanged = (verdict, rows) == (gap.verdict, gap.rows)
+    return RowCountDifference(verdict, rows, gap.since, False, gap.muted_until if unchanged else 0)
