@@ -55,7 +55,6 @@ def stuck(
     """List findings, oldest first."""
     from reconciler.cli.client import Client
     from reconciler.cli.tables import print_json, print_keys, say
-    from reconciler.status import verdicts
     from reconciler.web.messages import TableList
 
     client = Client(url)
@@ -69,7 +68,7 @@ def stuck(
         say(f"There are more. Add --all, or go on with --after {page.next}")
     if not page.keys:
         statuses = [client.table(table)] if table else client.get("tables", TableList).tables
-        doubted = [s for s in statuses if verdicts.verdict(s) not in ("ok", "diverged")]
+        doubted = [s for s in statuses if s.verdict not in ("ok", "diverged")]
         if doubted or not statuses:
             say("warning: not everything could be judged; `reconciler status` says why")
 

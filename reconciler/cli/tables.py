@@ -112,7 +112,7 @@ def draw_tables(statuses: list[TableStatus], notes: bool = True) -> "RenderableT
     for status in statuses:
         table.add_row(
             text(status.table) + text(" (new)" if status.new else "", "cyan"),
-            state_text(verdicts.verdict(status)),
+            state_text(status.verdict),
             verdicts.show_count(status.tracked_keys),
             *(verdicts.show_count(getattr(status, count)) for count in counts),
             verdicts.show_percent(status.diff_percent),

@@ -12,6 +12,7 @@ from reconciler.config.loaders import PRESETS
 from reconciler.config.values import Duration, Listen, Names, Period, Properties, Section, Zone, template
 from reconciler.core.address import Address
 from reconciler.core.errors import ConfigError
+from reconciler.core.gaps import GAP_KINDS
 from reconciler.core.versions import SECOND
 from reconciler.spelling import nearest
 
@@ -109,6 +110,15 @@ class TableSettings(Section):
     loader: Loader = Field(default_factory=Loader)
     scope: Scope | None = None
     deletes: Literal["check", "ignore"] = "check"
+    accept_gaps: Names = ()
+
+    @field_validator("accept_gaps")
+    @classmethod
+    def _known_gaps(cls, kinds: tuple[str, ...]) -> tuple[str, ...]:
+        for kind in kinds:
+            if kind not in GAP_KINDS:
+                raise ValueError(f"there is no gap {kind!r}; {nearest(kind, GAP_KINDS)}")
+        return kinds
 
     @field_validator("updated_at", mode="before")
     @classmethod

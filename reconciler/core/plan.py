@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from reconciler.core.catalogue import Column, Table
+from reconciler.core.gaps import Gap
 from reconciler.core.versions import SECOND
 
 
@@ -66,6 +67,10 @@ class Plan(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True):
     error: str | None = None
     """Why the table cannot be judged at all."""
     blind_spots: tuple[str, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    """Those that discovery can see, such as a column that the warehouse lacks."""
+    accept_gaps: tuple[str, ...] = ()
+    """Kinds of gap that are shown as blind spots."""
 
     @property
     def name(self) -> str:

@@ -70,6 +70,7 @@ def plan_table(
         sweep_every_us=settings.sweep.every if settings.sweep.enabled and can_sweep else None,
         sweep_engine=settings.sweep.engine,
         error=planner.error,
+        accept_gaps=settings.accept_gaps,
     )
     return replace(plan, blind_spots=(*planner.blind_spots, *_blind_spots(plan, pipeline)))
 

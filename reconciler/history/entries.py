@@ -12,7 +12,7 @@ from reconciler.config import Config
 from reconciler.core.versions import from_datetime, from_text, iso, to_datetime
 from reconciler.logs import printable, scrub
 from reconciler.status import verdicts
-from reconciler.status.types import TableStatus
+from reconciler.status.types import VERDICTS, TableStatus
 
 ONE_DAY = timedelta(days=1)
 _MAX_PROBLEM_CHARACTERS = 1000
@@ -91,7 +91,7 @@ def entry_of(status: TableStatus, kind: Kind, day: date, now_us: int) -> Entry:
         day=day,
         recorded_at=iso(now_us),
         new=status.new,
-        verdict=verdicts.verdict(status),
+        verdict=status.verdict,
         diff_count=known(status.diff_count),
         diff_percent=status.diff_percent,
         tracked_keys=status.tracked_keys,
@@ -124,7 +124,7 @@ def _problems(status: TableStatus) -> list[str]:
 
 def worst_first(entries: Iterable[Entry]) -> list[Entry]:
     def rank(entry: Entry) -> tuple[int, float, int, str]:
-        place = verdicts.VERDICTS.index(entry.verdict)
+        place = VERDICTS.index(entry.verdict)
         return place, -(entry.diff_percent or 0), -(entry.diff_count or 0), entry.table
 
     return sorted(entries, key=rank)

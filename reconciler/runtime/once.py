@@ -131,7 +131,7 @@ class OneSweep:
             status.explanations = {}
         if status.error and not status.diff_count:
             status.diff_percent = None
-        return status
+        return replace(status)
 
     def _fold(self, batch: Sequence[Observation]) -> None:
         self._shard.apply(self._shard.step(batch))

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from reconciler.core.keys import Key
 from reconciler.core.versions import SECOND
 from reconciler.durations import show_duration
@@ -98,7 +100,7 @@ class Snapshots:
             return before
         oldest = before.oldest if before and before.listed == table.listed else oldest_findings(self._store, table)
         status = summarise(table.plan, [Tally(table.state, oldest)])
-        apply_condition(status, condition, table.plan.topic)
+        status = apply_condition(status, condition, table.plan.topic)
         return _Shown(table.revision, table.listed, oldest, condition, status)
 
     def _condition(self, table: TableLedger, stream_trouble: str | None, now: int) -> Condition:
@@ -149,12 +151,13 @@ class Snapshots:
         return None
 
 
-def apply_condition(status: TableStatus, condition: Condition, topic: str | None) -> None:
+def apply_condition(status: TableStatus, condition: Condition, topic: str | None) -> TableStatus:
     status.new, status.error, status.silent = condition.new, condition.error, condition.silent
     status.judging, status.not_judging_because = not condition.not_judging_because, condition.not_judging_because
     status.sweeping = condition.sweeping or status.suspects > 0
     if condition.topic_is_absent:
         status.blind_spots.append(f"its topic {topic} does not exist yet")
+    return replace(status)
 
 
 def _database_errors(errors: dict[str, str]) -> list[str]:

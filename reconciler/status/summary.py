@@ -11,6 +11,7 @@ from reconciler.core.versions import SECOND, show
 from reconciler.ledger import layout
 from reconciler.ledger.store import Store
 from reconciler.ledger.tables import TableLedger
+from reconciler.status.gaps import gaps_and_blind_spots
 from reconciler.status.types import TableStatus
 from reconciler.verdict.records import CAUSES, EXTRA, FINDINGS, STATES, UNKNOWN_CAUSE, TableState
 
@@ -68,7 +69,9 @@ def summarise(plan: Plan, tallies: Sequence[Tally]) -> TableStatus:
     known = max(sweep.source_rows if sweep else 0, lanes[layout.LIVE], causes.total() - counts["extra"])
     judged = plan.error is None and (sweep is not None or (plan.topic is not None and bool(plan.key)))
     tracked = extra + known if judged or causes else None
+    gaps, blind_spots = gaps_and_blind_spots(plan, sweep.gaps if sweep else ())
     return TableStatus(
+        gaps=gaps,
         table=plan.name,
         error=plan.error,
         tracked_keys=tracked,
@@ -87,7 +90,7 @@ def summarise(plan: Plan, tallies: Sequence[Tally]) -> TableStatus:
         source_rows=sweep.source_rows if sweep else None,
         warehouse_rows=sweep.warehouse_rows if sweep else None,
         swept_at=show(sweep.ended) if sweep else None,
-        blind_spots=list(plan.blind_spots),
+        blind_spots=blind_spots,
         oldest_divergence_at=show(oldest_at),
         last_change_at=show(max(tally.state.last_change_at for tally in tallies)),
         ties=sum(tally.state.ties for tally in tallies),

@@ -8,9 +8,12 @@ from typing import Final, Protocol
 from msgspec import Struct
 
 from reconciler.core.errors import ReconcilerError
+from reconciler.core.gaps import Gap
 from reconciler.core.keys import Parts
 from reconciler.core.plan import Plan
 
+VERDICTS: Final = ("diverged", "error", "not judging", "silent", "unverified", "confirming", "partial", "ok")
+"""Worst first. Only `ok` is ever shown in green."""
 MAX_PAGE_SIZE: Final = 1000
 LATENCY_BUCKETS_S: Final = (1.0, 5.0, 15.0, 60.0, 300.0, 1800.0)
 
@@ -24,8 +27,13 @@ class BadRequestError(ReconcilerError):
 
 
 class TableStatus(Struct, kw_only=True):
+    """Change one with `msgspec.structs.replace`, which works its verdict out again."""
+
     table: str
     """`<pipeline>.<table>`; a pipeline's name has no dot."""
+    verdict: str = ""
+    """One of VERDICTS. It follows from the other fields."""
+    gaps: list[Gap] = []
     new: bool = False
     judging: bool = False
     error: str | None = None
@@ -65,6 +73,19 @@ class TableStatus(Struct, kw_only=True):
     sweep_duration_seconds: float | None = None
     explanations: dict[str, int] = {}
     """Of the last sweep's stale keys, such as {"time_shift": 40}."""
+
+    def __post_init__(self) -> None:
+        holds = (
+            self.diff_count,
+            self.error,
+            not self.judging or self.diff_percent is None,
+            self.silent,
+            self.unverified,
+            self.suspects,
+            self.gaps or self.muted,
+            True,
+        )
+        self.verdict = next(word for word, true in zip(VERDICTS, holds, strict=True) if true)
 
 
 class StuckQuery(Struct, kw_only=True):

@@ -5,30 +5,14 @@ import json
 from reconciler.core.keys import Parts
 from reconciler.core.versions import SECOND, from_text
 from reconciler.durations import now_us, show_duration
-from reconciler.status.types import TableStatus, Vitals
+from reconciler.status.types import VERDICTS, TableStatus, Vitals
 
 FINDING_STATES = ("missing", "stale", "extra", "differs", "duplicate")
 CAUSES = ("not_captured", "loader_behind", "not_loaded", "lost_after_load", "unknown")
-VERDICTS = ("diverged", "error", "not judging", "silent", "unverified", "confirming", "ok")
-"""Worst first."""
-
-
-def verdict(status: TableStatus) -> str:
-    """Only a table about which nothing is in doubt is `ok`."""
-    holds = (
-        status.diff_count,
-        status.error,
-        not status.judging or status.diff_percent is None,
-        status.silent,
-        status.unverified,
-        status.suspects,
-        True,
-    )
-    return next(word for word, true in zip(VERDICTS, holds, strict=True) if true)
 
 
 def worst_first(statuses: list[TableStatus]) -> list[TableStatus]:
-    return sorted(statuses, key=lambda s: (VERDICTS.index(verdict(s)), -(s.diff_percent or 0), -s.diff_count, s.table))
+    return sorted(statuses, key=lambda s: (VERDICTS.index(s.verdict), -(s.diff_percent or 0), -s.diff_count, s.table))
 
 
 def doubts(status: TableStatus) -> list[str]:

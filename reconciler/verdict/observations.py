@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from reconciler.core.gaps import Gap
 from reconciler.core.keys import Key
 from reconciler.core.plan import Plan
 from reconciler.core.versions import ABSENT, Version
@@ -98,6 +99,8 @@ class Swept(_Observation, tag=7):
     suspects: int = 0
     explanations: dict[str, int] = {}
     """Stale suspects by kind of explanation."""
+    gaps: tuple[Gap, ...] = ()
+    """What this sweep could not see. They stand until the next."""
 
 
 class TableFound(_Observation, tag=8):

@@ -4,6 +4,7 @@ from typing import Final
 
 from msgspec import Struct
 
+from reconciler.core.gaps import Gap
 from reconciler.core.plan import Plan
 from reconciler.core.versions import ABSENT, SECOND, UNKNOWN, Version
 from reconciler.verdict.observations import RowImage, SinkOffsets, Truncate
@@ -127,6 +128,7 @@ class LastSweep(Struct, omit_defaults=True):
     source_rows: int
     warehouse_rows: int
     explanations: dict[str, int] = {}
+    gaps: tuple[Gap, ...] = ()
 
 
 class RowCountDifference(Struct, omit_defaults=True):

@@ -66,7 +66,9 @@ def swept(table: Watch, sweep: Swept) -> None:
         _start(table, Walk("heal", sweep.at))
     else:
         state.row_gap = _compare_row_counts(state.row_gap or RowCountDifference(), state.sweep, sweep)
-    state.sweep = LastSweep(sweep.at, sweep.ended, sweep.source_rows, sweep.warehouse_rows, sweep.explanations)
+    state.sweep = LastSweep(
+        sweep.at, sweep.ended, sweep.source_rows, sweep.warehouse_rows, sweep.explanations, sweep.gaps
+    )
     if state.sweep_wanted_at <= sweep.at:
         state.sweep_wanted_at = 0
 

@@ -118,7 +118,7 @@ def _tables(service: Service, given: Parameters) -> dict[str, Any]:
     matching = [status for status in statuses if sought.casefold() in status.table.casefold()]
     return {
         "statuses": statuses,
-        "tally": Counter(map(verdicts.verdict, statuses)),
+        "tally": Counter(status.verdict for status in statuses),
         "shown": matching[(number - 1) * TABLES_PER_PAGE : number * TABLES_PER_PAGE],
         "q": sought,
         "next": link(q=sought, page=number + 1) if len(matching) > number * TABLES_PER_PAGE else None,

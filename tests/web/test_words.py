@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from reconciler.status.typed_keys import read_key, read_keys
 from reconciler.status.types import BadRequestError, TableStatus
-from reconciler.status.verdicts import show_key, show_percent, verdict
+from reconciler.status.verdicts import show_key, show_percent
 
 _PARTS = st.none() | st.text(' ,"[]\\NULa7é\n\x00\u202e😀') | st.sampled_from(["NULL", "null"])
 
@@ -37,7 +37,8 @@ def test_a_key_of_the_wrong_length_names_the_columns(words):
     ("status", "word"),
     [
         ({}, "ok"),
-        ({"muted": 3, "in_flight": 9}, "ok"),
+        ({"in_flight": 9}, "ok"),
+        ({"muted": 3}, "partial"),
         ({"diff_count": 1, "judging": False}, "diverged"),
         ({"error": "no such table"}, "error"),
         ({"judging": False}, "not judging"),
@@ -48,7 +49,7 @@ def test_a_key_of_the_wrong_length_names_the_columns(words):
     ],
 )
 def test_only_a_table_beyond_doubt_is_ok(status, word):
-    assert verdict(TableStatus(table="shop.orders", **{"judging": True, "diff_percent": 0.0} | status)) == word
+    assert TableStatus(table="shop.orders", **{"judging": True, "diff_percent": 0.0} | status).verdict == word
 
 
 def test_a_percent_never_rounds_a_finding_away():

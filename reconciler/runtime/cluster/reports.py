@@ -83,8 +83,7 @@ def status_of(plan: Plan, parts: Sequence[Part], now: int) -> TableStatus:
     """`parts` begin with that of shard 0."""
     tallies = [part.tally for part in parts]
     status = summarise(plan, tallies)
-    apply_condition(status, _worst([part.condition for part in parts], tallies, now), plan.topic)
-    return status
+    return apply_condition(status, _worst([part.condition for part in parts], tallies, now), plan.topic)
 
 
 def in_doubt(status: TableStatus, reason: str, whole: bool) -> TableStatus:
