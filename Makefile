@@ -11,7 +11,7 @@ EVERYTHING := '.[dev,bigquery,clickhouse,spark]'
 RUNTIME := $(VENV)/.runtime
 DEVELOPMENT := $(VENV)/.development
 
-.PHONY: help demo test test-fast lint bench soak servers dashboards pins
+.PHONY: help demo test test-fast lint bench soak servers dashboards pins side-pins
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -49,6 +49,9 @@ pins: | $(BIN)/python ## Pin the versions in .venv; to upgrade a package, upgrad
 	{ echo "# The versions that development and CI use. Written by 'make pins'."; \
 	  $(PIP) list --format=freeze --exclude cdc-reconciler --exclude pip --exclude setuptools; } > $(PINS).new
 	mv $(PINS).new $(PINS)
+
+side-pins: $(DEVELOPMENT) ## Pin the emulators' and peers' own environments again; ARGS names some
+	$(BIN)/python -m tests.stack pin $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \

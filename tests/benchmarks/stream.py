@@ -12,7 +12,6 @@ from tests.benchmarks.processes import Unwatched, measure
 from tests.stack.programs import environment
 
 PEERS = Path(__file__).parent / "peers"
-QUIX = "quixstreams==3.28.0"
 GRACE_S = 20
 LOAD_S = 60
 
@@ -20,7 +19,7 @@ LOAD_S = 60
 def stream(bench):
     keys = bench.scaled(1_000_000)
     print(f"Stream: {keys:,} keys, a change and an acknowledgement each; per CPU-second, median of {bench.rounds}")
-    quix = environment("quix", [QUIX, "msgspec"]) / "python"
+    quix = environment("quix") / "python"
     for label, scattered in (("keys that count up", False), ("scattered keys", True)):
         with Topics(bench.kafka, scattered=scattered) as topics:
             events = topics.fill(keys)

@@ -12,15 +12,14 @@ from tests.benchmarks.orders import fill_mysql, fill_postgres
 from tests.benchmarks.processes import RECONCILER, measure
 from tests.stack.programs import environment
 
-RELADIFF = "reladiff[mysql,postgresql]==0.6.0"
 RELADIFF_SETTINGS = [(2, 10**7), (32, 100_000), (2, 100_000), (8, 16_384), (32, 16_384), (32, 2_000), (256, 1_000)]
-"""Its bisection factor and threshold. No one pair is best on every case, so each case tries them all."""
+"""reladiff's bisection factor and threshold. No one pair is best on every case, so each case tries them all."""
 
 
 def sweep(bench):
     rows = bench.scaled(2_000_000)
     print(f"Sweep: {rows:,} rows, MySQL against PostgreSQL; a difference is one microsecond; median of {bench.rounds}")
-    reladiff = environment("reladiff", [RELADIFF]) / "reladiff"
+    reladiff = environment("reladiff") / "reladiff"
     with bench.mysql.new_database() as source:
         fill_mysql(source, rows)
         for label, stale in (("identical", 0), ("100 differ", 100), ("1% differ", rows // 100)):

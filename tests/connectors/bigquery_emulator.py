@@ -10,8 +10,6 @@ from tests.stack.server import Server, unique_name
 from tests.stack.waiting import free_port, listening
 
 PROJECT = "test-project"
-_DUCKDB = "1.5.5"
-_REQUIREMENTS = ["bqemulator==1.4.0", "numpy", f"duckdb=={_DUCKDB}", f"duckdb-extension-spatial=={_DUCKDB}"]
 # The emulator needs this extension, and would download it if it were not in its home already.
 _INSTALL_EXTENSION = """
 import importlib.resources, duckdb
@@ -23,7 +21,7 @@ duckdb.install_extension(str(file))
 class BigQueryEmulator(Server):
     @staticmethod
     def install():
-        return environment("bqemulator", _REQUIREMENTS)
+        return environment("bqemulator")
 
     def new_database(self):
         return Dataset(self)

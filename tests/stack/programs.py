@@ -11,11 +11,25 @@ import unittest
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cdc-reconciler"
+ENVIRONMENTS = Path(__file__).parent / "environments"
 _COPY_DEPENDENCIES = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 # Debezium's POMs name other repositories. One of the same id here takes their place.
 _CENTRAL_ONLY = "".join(
     f"<repository><id>{name}</id><url>file:///nonexistent</url></repository>" for name in ("confluent", "ossrh")
 )
+# The exact version that each conda-forge package is installed at. One that is not here is taken as it is asked for.
+_CONDA_PINS = {
+    "docker-compose": "5.5.1",
+    "kubernetes-helm": "4.2.0",
+    "maven": "3.9.16",
+    "mongodb=8.0": "8.0.23",
+    "mysql-server=8.4": "8.4.2",
+    "mysql=5.7": "5.7.20",
+    "openjdk=17": "17.0.18",
+    "postgresql=17": "17.10",
+    "seaweedfs": "4.18",
+    "trino-server": "434",
+}
 # Programs whose conda-forge package has another name.
 _PACKAGES = {"helm": "kubernetes-helm", "mvn": "maven"}
 # Programs that conda-forge lacks, and the Debian package of each.
@@ -57,6 +71,9 @@ def cached(name, recipe, build, cache=CACHE):
 
 def conda(package, cache=CACHE):
     """The bin directory of an environment that holds one conda-forge package, such as "postgresql=17"."""
+    name = re.match(r"[\w-]+", package)[0]
+    if package in _CONDA_PINS:
+        package = f"{name}=={_CONDA_PINS[package]}"
 
     def build(directory):
         if not shutil.which("micromamba"):
@@ -67,7 +84,7 @@ def conda(package, cache=CACHE):
             fcntl.flock(lock, fcntl.LOCK_EX)
             run("micromamba", "create", *options, "--root-prefix", cache / "micromamba", "--prefix", directory, package)
 
-    return cached(re.match(r"[\w-]+", package)[0], package, build, cache) / "bin"
+    return cached(name, package, build, cache) / "bin"
 
 
 def program(name, package=None):
@@ -86,14 +103,15 @@ def program(name, package=None):
     return path
 
 
-def environment(name, requirements):
-    """The bin directory of a virtualenv of its own that holds `requirements`, a list of pip's arguments."""
+def environment(name):
+    """The bin directory of a virtualenv of its own that holds exactly the packages of `environments/NAME.txt`."""
+    pins = ENVIRONMENTS / f"{name}.txt"
 
     def build(directory):
         run(sys.executable, "-m", "venv", directory)
-        run(directory / "bin/python", "-m", "pip", "install", "--quiet", *requirements)
+        run(directory / "bin/python", "-m", "pip", "install", "--quiet", "--no-deps", "--requirement", pins)
 
-    return cached(f"venv-{name}", (list(requirements), sys.version, sys.base_prefix), build) / "bin"
+    return cached(f"venv-{name}", (pins.read_text(), sys.version, sys.base_prefix), build) / "bin"
 
 
 def java():
