@@ -14,15 +14,17 @@ from reconciler.core.versions import SECOND, iso
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 _secrets: list[str] = []
+_hiding = threading.Lock()
 
 
 def hide(secrets: Iterable[str]) -> None:
     """From now on `scrub` removes these, also as a URL, JSON or a repr would spell them."""
-    spellings = set(_secrets)
+    spellings = set()
     for secret in filter(None, secrets):
         spellings |= {secret, quote(secret, safe=""), quote_plus(secret), json.dumps(secret)[1:-1], repr(secret)[1:-1]}
-    # Longest first, as one secret may hold another.
-    _secrets[:] = sorted(spellings, key=len, reverse=True)
+    with _hiding:
+        # Longest first, as one secret may hold another.
+        _secrets[:] = sorted(spellings.union(_secrets), key=len, reverse=True)
 
 
 def scrub(text: str) -> str:

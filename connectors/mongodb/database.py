@@ -55,8 +55,6 @@ class MongoDB:
         self.default_schema: str = parsed["database"] or ""
         given = {name.lower() for name in parsed["options"]}
         self._options: dict[str, Any] = {name: value for name, value in _DEFAULTS.items() if name.lower() not in given}
-        if address.password is not None:
-            self._options["password"] = address.password
 
     def schemas(self) -> list[str]:
         with self._connected("the list of databases") as client:
@@ -125,6 +123,8 @@ class MongoDB:
     def _connected(self, what: str) -> Iterator[MongoClient[Document]]:
         try:
             if self._client is None:
+                if (password := self._address.password) is not None:
+                    self._options["password"] = password
                 self._client = MongoClient(self._address.url, **self._options)
             yield self._client
         except (PyMongoError, BSONError, OSError, ValueError) as error:

@@ -68,7 +68,7 @@ class PostgreSQL(PagedDatabase):
             raise url.error(f"is not a PostgreSQL URL: {address.scrub(str(error)).strip()}") from None
         if not re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
             raise url.error("has a wrong port; write it like postgresql://reader@dwh:5432/analytics")
-        own = {"password": address.password, "connect_timeout": url.connect_timeout_s, "client_encoding": "UTF8"}
+        own = {"connect_timeout": url.connect_timeout_s, "client_encoding": "UTF8"}
         self._needs_text: Table | None = None
         """The last table to have a page that the binary form could not hold."""
         self._parameters = {"application_name": "cdc-reconciler", **given, **url.options, **own}
@@ -118,7 +118,8 @@ class PostgreSQL(PagedDatabase):
         return [to_column(result.fname(place).decode(), types[place]) for place in places]
 
     def _connect(self) -> Session:
-        return Session(self._parameters, self._url.read_timeout_s, self._row_security)
+        parameters = self._parameters | {"password": self._address.password}
+        return Session(parameters, self._url.read_timeout_s, self._row_security)
 
     def _explain(self, error: Exception) -> tuple[type[DatabaseError], str] | None:
         if not isinstance(error, psycopg.Error | OSError):

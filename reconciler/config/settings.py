@@ -6,9 +6,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ByteSize, Field, PositiveInt, SecretStr, field_validator, model_validator
+from pydantic import ByteSize, Field, PlainValidator, PositiveInt, SecretStr, field_validator, model_validator
 
 from reconciler.config.loaders import PRESETS
+from reconciler.config.passwords import AddressWithPasswordFile, PasswordFile
 from reconciler.config.values import Duration, Listen, Names, Period, Properties, Section, Zone, template
 from reconciler.core.address import Address
 from reconciler.core.errors import ConfigError
@@ -23,6 +24,7 @@ ACK_FIELDS = ("table", "key", "updated_at", "deleted", "error", "topic", "partit
 class Connection(Section):
     url: SecretStr
     password: SecretStr | None = None
+    password_file: Annotated[PasswordFile, PlainValidator(PasswordFile.open)] | None = None
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -30,10 +32,13 @@ class Connection(Section):
 
     @property
     def address(self) -> Address:
-        return Address.parse(self.url.get_secret_value(), self.password.get_secret_value() if self.password else None)
+        parsed = Address.parse(self.url.get_secret_value(), self.password.get_secret_value() if self.password else None)
+        return AddressWithPasswordFile(parsed.url, self.password_file) if self.password_file else parsed
 
     @model_validator(mode="after")
     def _is_url(self) -> Self:
+        if self.password and self.password_file:
+            raise ValueError("has both password and password_file; keep one")
         try:
             _ = self.address
         except ConfigError as error:
@@ -187,12 +192,17 @@ class Pipeline(TableSettings):
         value = dict.fromkeys(map(str, value)) if isinstance(value, list) else value
         return {name: settings or {} for name, settings in value.items()} if isinstance(value, dict) else value
 
+    @property
+    def streams(self) -> bool:
+        """Whether change events are read."""
+        return bool(self.changes)
+
     @model_validator(mode="after")
     def _can_be_judged(self) -> Self:
-        if not self.changes and not (self.source and self.warehouse):
+        if not self.streams and not (self.source and self.warehouse):
             raise ValueError("has nothing to compare; set changes, or both source and warehouse")
         for name in ("acks", "sink_group", "max_silence"):
-            if getattr(self, name) and not self.changes:
+            if getattr(self, name) and not self.streams:
                 raise ValueError(f"{name} needs the change topic; set changes")
         if not self.source:
             self._names_its_tables()

@@ -72,6 +72,12 @@ class Store:
         self._file = Path(url.database or "") if driver == "sqlite" else None
         options = {name: value for name, value in options.items() if name not in url.query}
         self._engine = sa.create_engine(url.set(drivername=driver), poolclass=sa.NullPool, connect_args=options)
+        if self._file is None:
+            sa.event.listen(self._engine, "do_connect", self._add_password)
+
+    def _add_password(self, dialect: object, record: object, arguments: object, options: dict[str, Any]) -> None:
+        if (password := self._address.password) is not None:
+            options["password"] = password
 
     @classmethod
     def at(cls, path: Path) -> "Store":
@@ -166,7 +172,7 @@ def open_history(config: Config) -> Store:
     if address.scheme not in _DRIVERS:
         raise ConfigError(f"history cannot be kept in {address.scheme}; give a mysql, postgresql or sqlite URL")
     try:
-        url = sa.make_url(address.url).set(password=address.password)
+        url = sa.make_url(address.url)
         if not url.database or url.database == ":memory:":
             raise ValueError("it names no database")
         return Store(url, address)
