@@ -14,7 +14,7 @@ from reconciler.discovery.tables import discover
 from reconciler.durations import show_duration
 from reconciler.plugins import open_database, open_format
 from reconciler.stream.kafka import check_settings, last_records
-from reconciler.stream.survey import Survey, Surveyor
+from reconciler.stream.survey import Survey, TopicWatcher
 
 _DAY_US = 86_400 * SECOND
 _DATABASE_FIX = "check the URL's host, port, database and login, and that the user may SELECT"
@@ -162,14 +162,14 @@ def _check_topics(name: str, config: Config, tables: list[tuple[Plan, TableCheck
         "acks.topic": pipeline.acks.topic if pipeline.acks else None,
         "heartbeat.interval.ms": events.heartbeat_topic(pipeline.changes or "") if pipeline.max_silence else None,
     }
-    surveyor = Surveyor(config.kafka, pipeline.sink_group)
-    surveyor.topics = frozenset(filter(None, (*tailed, *others.values()))) or frozenset({name})
-    surveyor.try_survey()
-    survey, kafka = surveyor.latest, ConnectionCheck(f"{name} kafka", config.kafka.get("bootstrap.servers", ""))
+    watcher = TopicWatcher(config.kafka, pipeline.sink_group)
+    watcher.topics = frozenset(filter(None, (*tailed, *others.values()))) or frozenset({name})
+    watcher.try_survey()
+    survey, kafka = watcher.latest, ConnectionCheck(f"{name} kafka", config.kafka.get("bootstrap.servers", ""))
     checkup.connections.append(kafka)
     if survey is None:
         kafka.error, kafka.fix = (
-            surveyor.error,
+            watcher.error,
             "check bootstrap.servers, security.protocol and the SASL or TLS settings",
         )
         return

@@ -11,7 +11,8 @@
     x table PARKED_GROUPS number time  the keys that one step parked
     z                                  in a cluster, how much of the shard's changelog this is
 
-Values are MessagePack. `table` is the plan's id as 6 bytes, and numbers in keys are big-endian.
+Values are MessagePack, and numbers in keys are big-endian. `table` is 6 bytes: the id that the plan had when the
+table was first stored. It stays when a release computes ids in another way, so nothing has to move.
 """
 
 from typing import Final
@@ -20,7 +21,7 @@ from reconciler.core.keys import Key
 from reconciler.core.versions import ABSENT
 from reconciler.verdict.records import BY_POSITION, CAUSES, IN_FLIGHT, MISSING, PARKED, REJUDGE, UNVERIFIED, Record
 
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 
 VERSION_KEY: Final = b"v"
 CLOCKS: Final = b"c"

@@ -8,8 +8,7 @@ from typing import Any
 import msgspec
 
 from reconciler.core.keys import Key
-from reconciler.core.plan import Plan
-from reconciler.ledger import layout
+from reconciler.ledger import layout, migration
 from reconciler.ledger.parking import Room
 from reconciler.ledger.store import Store, Writes
 from reconciler.ledger.tables import TableLedger, encode
@@ -51,10 +50,12 @@ class Shard:
         self.behind = False
         """Whether the last step had more chores than it could do."""
         self._keys_per_step, self._room = keys_per_step, Room(keys_per_step)
-        for _, value in store.scan(layout.PLANS, layout.after(layout.PLANS), sys.maxsize):
-            plan = msgspec.msgpack.decode(value, type=Plan)
-            state = store.get([layout.prefix(layout.STATES, plan.id)])[0] or b""
-            self.tables[plan.id] = TableLedger(store, plan, msgspec.msgpack.decode(state, type=TableState), self._room)
+        for name, value in store.scan(layout.PLANS, layout.after(layout.PLANS), sys.maxsize):
+            plan, stored_as = migration.decode_plan(value), name[len(layout.PLANS) :].hex()
+            state = msgspec.msgpack.decode(
+                store.get([layout.prefix(layout.STATES, stored_as)])[0] or b"", type=TableState
+            )
+            self.tables[plan.id] = TableLedger(store, plan, state, self._room, stored_as)
         self._awake = dict.fromkeys(self.tables)
         self._touched: set[TableLedger] = set()
 
@@ -182,11 +183,11 @@ class Shard:
                 state.found_at, state.new = former.state.found_at, former.state.new
                 state.covered_from = state.blind_until = found.at
                 self._drop(former, writes)
-            self.tables[table_id] = TableLedger(self.store, plan, state, self._room)
+            self.tables[table_id] = TableLedger(self.store, plan, state, self._room, table_id)
         table = self.tables[table_id]
         table.plan = plan
         self._touched.add(table)
-        writes.put(layout.prefix(layout.PLANS, table_id), encode(plan))
+        writes.put(layout.prefix(layout.PLANS, table.stored_as), encode(plan))
         return table
 
     def _drop(self, table: TableLedger, writes: Writes) -> None:
@@ -195,8 +196,8 @@ class Shard:
         self._touched.discard(table)
         self._awake.pop(table.id, None)
         writes.drops += [(start, layout.after(start)) for start in (table.records, table.indexes)]
-        writes.put(layout.prefix(layout.PLANS, table.id), None)
-        writes.put(layout.prefix(layout.STATES, table.id), None)
+        writes.put(layout.prefix(layout.PLANS, table.stored_as), None)
+        writes.put(layout.prefix(layout.STATES, table.stored_as), None)
 
     def _named(self, kind: bytes, prefix: str = "") -> Iterator[tuple[str, bytes]]:
         start = kind + prefix.encode()

@@ -60,7 +60,8 @@ class RocksStore:
                 f"the ledger in {path} cannot be opened ({error}); check its permissions and free space. If it is "
                 "damaged, restore it, or move it away to have it rebuilt from the topics and a sweep"
             ) from None
-        if stored is None:
+        if stored is None or int(stored) < FORMAT_VERSION:
+            # Older entries are converted as they are read. The number keeps an older release away from newer ones.
             self.write(Writes([], [VERSION_KEY], [b"%d" % FORMAT_VERSION]))
         elif int(stored) > FORMAT_VERSION:
             self.close()

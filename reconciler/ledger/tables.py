@@ -37,11 +37,13 @@ _QUEUES = (FRESH, DEADLINE, FORGET, REJUDGE)
 
 
 class TableLedger(Watch):
-    def __init__(self, store: Store, plan: Plan, state: TableState, room: Room) -> None:
+    def __init__(self, store: Store, plan: Plan, state: TableState, room: Room, stored_as: str) -> None:
         super().__init__(plan, state)
         self.id = plan.id
-        self.records = layout.prefix(layout.RECORDS, self.id)
-        self.indexes = layout.prefix(layout.INDEXES, self.id)
+        self.stored_as = stored_as
+        """The id in this table's entries. It differs from `id` in a ledger of a release that had other ids."""
+        self.records = layout.prefix(layout.RECORDS, stored_as)
+        self.indexes = layout.prefix(layout.INDEXES, stored_as)
         self.in_hand: dict[Key, Record] = {}
         self.revision = 0
         """Rises with each step that touches the table."""
@@ -65,6 +67,11 @@ class TableLedger(Watch):
         """Keys that await confirmation. A table with no key has one while its counts differ."""
         row_gap = self.state.row_gap
         return self.state.counts.get(layout.CONFIRMING, 0) + bool(row_gap and row_gap.confirming)
+
+    def next_confirmation_at(self) -> int:
+        """When the first suspect is due to be read again; 0 if there is none."""
+        first = self.peek(self.due(layout.REREAD, 2**62, 1))
+        return first[0].probe.wake if first and first[0] and first[0].probe else 0
 
     def take(self, keys: Iterable[Key]) -> None:
         """Brings records in hand with one multi-get. A key that the ledger lacks gets a blank one."""
@@ -117,7 +124,7 @@ class TableLedger(Watch):
             if first < len(added) and added[first] < head:
                 self._heads[start] = added[first]
         self.state.counts = dict(+counts)
-        writes.put(layout.prefix(layout.STATES, self.id), encode(self.state))
+        writes.put(layout.prefix(layout.STATES, self.stored_as), encode(self.state))
         self.in_hand, self._stored = {}, []
         self.revision += 1
 

@@ -27,7 +27,7 @@ class Bookmark(Struct, array_like=True):
     topic_id: str
 
 
-class Hole(Struct):
+class SkippedRecords(Struct):
     """Records before the partition's next that we never read."""
 
     lost: int = 0
@@ -35,7 +35,7 @@ class Hole(Struct):
 
 
 class PartitionLane(Lane):
-    __slots__ = ("assigned", "first_at", "hole", "name", "paused", "rewound", "stored", "topic_id")
+    __slots__ = ("assigned", "first_at", "name", "paused", "rewound", "skipped", "stored", "topic_id")
 
     def __init__(self, name: str, bookmark: Bookmark, wait_us: int) -> None:
         super().__init__(bookmark.offset, bookmark.read_to, wait_us)
@@ -44,7 +44,7 @@ class PartitionLane(Lane):
         self.assigned = self.paused = False
         self.rewound = False
         """It is read again from its start, and a cluster's shards have yet to be told."""
-        self.hole: Hole | None = None
+        self.skipped: SkippedRecords | None = None
         self.first_at = 0
         """The time of the first record since the partition was placed, or of its end if it was empty."""
 
@@ -88,11 +88,11 @@ class Partitions:
             if former_id not in ("", lane.topic_id) or (not lane.assigned and lane.next_offset > end):
                 self._unassign(partition)
                 lane.next_offset, lane.stored, lane.rewound = first, -1, True
-                lane.hole, lane.first_at = Hole(first, restarted=True), 0
+                lane.skipped, lane.first_at = SkippedRecords(first, restarted=True), 0
                 lane.observations.clear()
                 lane.offsets.clear()
             elif not lane.assigned and lane.next_offset < first:
-                lane.hole, lane.first_at, lane.next_offset = Hole(first - lane.next_offset), 0, first
+                lane.skipped, lane.first_at, lane.next_offset = SkippedRecords(first - lane.next_offset), 0, first
             if not lane.assigned:
                 lane.assigned = True
                 placed.append(TopicPartition(*partition, lane.next_offset))
@@ -134,20 +134,20 @@ class Partitions:
             return []
 
     def runs(self, messages: list[Message]) -> Iterator[Run]:
-        """The records that are new, each stretch of one partition by itself. Errors are heeded on the way."""
+        """The records that are new, each stretch of one partition by itself. Errors are handled on the way."""
         for topic, of_topic in groupby(messages, Message.topic):
             for partition, of_partition in groupby(of_topic, Message.partition):
                 for failed, stretch in groupby(of_partition, lambda message: message.error() is not None):
                     run, place = list(stretch), (topic or "", partition or 0)
                     if failed:
                         for message in run:
-                            self._heed(message, cast(KafkaError, message.error()))
+                            self._handle_error(message, cast(KafkaError, message.error()))
                     elif lane := self.lanes.get(place):
                         offsets = cast(list[int], list(map(Message.offset, run)))
                         if (seen := bisect_left(offsets, lane.next_offset)) < len(run):
                             yield Run(*place, lane, run[seen:], offsets[seen:])
 
-    def _heed(self, message: Message, error: KafkaError) -> None:
+    def _handle_error(self, message: Message, error: KafkaError) -> None:
         partition = (message.topic() or "", message.partition() or 0)
         lane = self.lanes.get(partition)
         if lane is None:
@@ -166,7 +166,7 @@ class Partitions:
         """Of the partitions that have moved, to be stored with what was released up to `frontier`."""
         notes = []
         for partition, lane in self.lanes.items():
-            if lane.stored != lane.resume_offset and lane.hole is None:
+            if lane.stored != lane.resume_offset and lane.skipped is None:
                 lane.stored = lane.resume_offset
                 bookmark = Bookmark(lane.stored, max(min(lane.read_to, frontier - lane.wait_us), 0), lane.topic_id)
                 notes.append(Note(frontier, self._note(partition), msgspec.msgpack.encode(bookmark)))
@@ -188,7 +188,7 @@ class Partitions:
         place = bookmark or Bookmark(start, 0, survey.ids[partition[0]])
         lane = PartitionLane(self._note(partition), place, self._wait_us)
         if bookmark is None and start > 0:
-            lane.hole = Hole()
+            lane.skipped = SkippedRecords()
         self.lanes[partition] = lane
         return lane
 

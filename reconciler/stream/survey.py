@@ -41,7 +41,7 @@ class Survey(Struct):
     sink_error: str | None = None
 
 
-class Surveyor:
+class TopicWatcher:
     def __init__(self, settings: Mapping[str, str], sink_group: str | None) -> None:
         self.topics: frozenset[str] = frozenset()
         self.latest: Survey | None = None

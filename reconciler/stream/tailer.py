@@ -17,7 +17,7 @@ from reconciler.plugins import open_format
 from reconciler.stream.acks import AckReader, Target
 from reconciler.stream.partitions import MESSAGES_PER_POLL, PartitionLane, Partitions
 from reconciler.stream.rejections import Rejections
-from reconciler.stream.survey import Survey, Surveyor
+from reconciler.stream.survey import Survey, TopicWatcher
 from reconciler.stream.timeline import Timeline
 from reconciler.verdict.observations import ACK_WAIT_US, Change, MissedRecords, Note, Observation, SinkOffsets, Truncate
 
@@ -43,7 +43,7 @@ class Tailer:
     """Belongs to one thread, and never blocks on Kafka. Another thread runs `surveyor.keep_surveying`."""
 
     def __init__(self, name: str, pipeline: Pipeline, kafka: Mapping[str, str], notes: Mapping[str, bytes]) -> None:
-        self.surveyor = Surveyor(kafka, pipeline.sink_group)
+        self.surveyor = TopicWatcher(kafka, pipeline.sink_group)
         self.rejections = Rejections()
         self.targets: dict[str, Target] = {}
         """By topic."""
@@ -215,17 +215,17 @@ class Tailer:
         self.rejections.add(target.plan.name if target else None, self._message, error)
 
     def _gaps(self) -> list[Observation]:
-        """A hole ends at the partition's next record, so it can be told only once that has come."""
+        """Skipped records end at the partition's next record, so they can be reported only once that has come."""
         gaps: list[Observation] = []
         for (topic, partition), lane in self._changes.lanes.items():
-            if lane.hole is not None and lane.first_at:
-                gaps += self._close_hole(topic, partition, lane, [self.targets[topic]], acks=False)
+            if lane.skipped is not None and lane.first_at:
+                gaps += self._report_skipped(topic, partition, lane, [self.targets[topic]], acks=False)
         if self._acks is None:
             return gaps
         lanes = self._acks.lanes
         for (topic, partition), lane in lanes.items():
-            if lane.hole is not None and lane.first_at:
-                gaps += self._close_hole(topic, partition, lane, self.targets.values(), acks=True)
+            if lane.skipped is not None and lane.first_at:
+                gaps += self._report_skipped(topic, partition, lane, self.targets.values(), acks=True)
         if not self.memory.acks_from and self.survey and all(lane.first_at for lane in lanes.values()):
             self.memory.acks_from = min([self.survey.at, *(lane.first_at for lane in lanes.values())])
             gaps += self._before_acks()
@@ -234,17 +234,19 @@ class Tailer:
     def _before_acks(self) -> list[Observation]:
         return [MissedRecords(self.memory.acks_from - 1, target.id, acks=True) for target in self.targets.values()]
 
-    def _close_hole(
+    def _report_skipped(
         self, topic: str, partition: int, lane: PartitionLane, targets: Collection[Target], acks: bool
     ) -> list[Observation]:
-        hole, lane.hole = lane.hole, None
-        assert hole is not None
-        if hole.restarted:
+        skipped, lane.skipped = lane.skipped, None
+        assert skipped is not None
+        if skipped.restarted:
             log.warning("%s partition %d was deleted or cut back, and is read again from its start", topic, partition)
-        elif hole.lost:
-            log.warning("%s partition %d lost %d records to retention before we read them", topic, partition, hole.lost)
-        restarted = hole.restarted and not acks
-        return [MissedRecords(lane.first_at - 1, target.id, acks, hole.lost, restarted) for target in targets]
+        elif skipped.lost:
+            log.warning(
+                "%s partition %d lost %d records to retention before we read them", topic, partition, skipped.lost
+            )
+        restarted = skipped.restarted and not acks
+        return [MissedRecords(lane.first_at - 1, target.id, acks, skipped.lost, restarted) for target in targets]
 
 
 def _record_times(run: list[Message]) -> list[int]:

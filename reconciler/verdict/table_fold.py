@@ -62,10 +62,11 @@ def gap(table: Watch, event: MissedRecords) -> None:
 
 def swept(table: Watch, sweep: Swept) -> None:
     state = table.state
-    if table.plan.key:
-        _start(table, Walk("heal", sweep.at))
-    else:
+    if not table.plan.key:
         state.row_gap = _compare_row_counts(state.row_gap or RowCountDifference(), state.sweep, sweep)
+    elif state.sweep is not None or table.plan.topic is not None:
+        # The first sweep of a table with no topic has no earlier finding to heal.
+        _start(table, Walk("heal", sweep.at))
     state.sweep = LastSweep(
         sweep.at, sweep.ended, sweep.source_rows, sweep.warehouse_rows, sweep.explanations, sweep.gaps
     )
