@@ -20,6 +20,7 @@ from connectors.sql.url import Url
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.errors import DatabaseError, MissingTableError
+from reconciler.core.spellings import Spellings
 
 _MIB = 1 << 20
 _LEAST_BILLED = 10 * _MIB
@@ -44,10 +45,23 @@ _TYPES: dict[str, tuple[Kind, dict[str, Any]]] = {
     "json": (Kind.JSON, {}),
     "struct": (Kind.JSON, {}),
 }
+_SPELLINGS = Spellings(
+    hexadecimal="TO_HEX({0})",
+    structured="TO_JSON_STRING({0})",
+    parsed="TO_JSON_STRING(PARSE_JSON({0}))",
+    wall_clock="CAST({0} AS DATETIME)",
+    utc="DATETIME({0})",
+    from_zone="DATETIME(TIMESTAMP({0}, {1}))",
+    micros="UNIX_MICROS(TIMESTAMP({0}))",
+    time_micros="TIME_DIFF({0}, TIME '00:00:00', MICROSECOND)",
+    by_type={"geography": "ST_ASTEXT({0})"},
+    spans_databases=True,
+)
 
 
 class BigQuery(ColumnarDatabase):
     dialect = "bigquery"
+    spellings = _SPELLINGS
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)

@@ -22,6 +22,7 @@ from reconciler.core import versions
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.errors import DatabaseError, MissingTableError
+from reconciler.core.spellings import Spellings
 
 _TLS_FILES = ("ca_cert", "client_cert", "client_cert_key")
 _NATIVE_PORTS = {9000: 8123, 9440: 8443}
@@ -49,10 +50,26 @@ _KINDS = {
     "uuid": Kind.UUID,
 }
 _MISSING = re.compile(r"Code: (16|47|60|81)\b|code:? (16|47|60|81)\b")
+_SPELLINGS = Spellings(
+    text="toString({0})",
+    flag="toUInt8({0})",
+    exact="toDecimal256({0}, 30)",
+    structured="toJSONString({0})",
+    wall_clock="toDateTime64({0}, 6, 'UTC')",
+    utc="toDateTime64({0}, 6, 'UTC')",
+    micros="toUnixTimestamp64Micro({0})",
+    time_micros="toInt64(toDecimal64({0}, 6) * 1000000)",
+    first_value="first_value_respect_nulls({0})",
+    last_value="last_value_respect_nulls({0})",
+    ending="SETTINGS prefer_column_name_to_alias = 1, final = 1",
+    json_caveat="JSON in a String is compared as written.",
+    spans_databases=True,
+)
 
 
 class ClickHouse(ColumnarDatabase):
     dialect = "clickhouse"
+    spellings = _SPELLINGS
     _statement_characters = 200_000  # max_query_size is 256 KiB by default.
     _keys_per_statement = 10_000  # And max_ast_elements is 50,000.
 

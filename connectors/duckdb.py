@@ -21,6 +21,7 @@ from connectors.sql.url import Url
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.errors import DatabaseError, MissingTableError
+from reconciler.core.spellings import Spellings
 
 _SIGNED_BITS = {"tinyint": 8, "smallint": 16, "integer": 32, "bigint": 64}
 _INT_BITS = _SIGNED_BITS | {f"u{name}": bits for name, bits in _SIGNED_BITS.items()}
@@ -40,10 +41,18 @@ _KINDS = {
 }
 _HERE = "database_name = current_database()"
 _VECTOR_ROWS = 2048
+_SPELLINGS = Spellings(
+    text="CAST({0} AS TEXT) COLLATE C",
+    structured="JSON_NORMALIZE(TO_JSON({0}))",
+    parsed="JSON_NORMALIZE({0})",
+    from_zone="({0} AT TIME ZONE {1} AT TIME ZONE 'UTC')",
+    json_caveat="JSON numbers are compared as written: 1.0 is not 1.",
+)
 
 
 class DuckDB(ColumnarDatabase):
     dialect = "duckdb"
+    spellings = _SPELLINGS
     default_schema = "main"
     _keeps_connection = False
 

@@ -18,6 +18,7 @@ from reconciler.core import versions
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.errors import DatabaseError, MissingTableError
+from reconciler.core.spellings import Spellings
 
 # The first word that a declared type contains decides. INT is in POINT and INTERVAL too, so it must end a word.
 _KINDS = {
@@ -41,6 +42,21 @@ _KINDS = {
     "num": Kind.DECIMAL,
 }
 _ROWID = Column("_rowid_", Kind.INT, nullable=False)
+# SQLite's own functions round to milliseconds, so the fraction goes around them.
+_WALL_CLOCK = (
+    "(DATETIME(SUBSTR({0}, 1, 19) || LTRIM(SUBSTR({0}, 20), '.0123456789'))"
+    " || SUBSTR(PRINTF('%.6f', IIF(SUBSTR({0}, 20, 1) = '.', CAST(SUBSTR({0}, 20) AS REAL), 0)), 2))"
+)
+_SPELLINGS = Spellings(
+    text="CAST({0} AS TEXT) COLLATE BINARY",
+    structured="JSON({0})",
+    parsed="JSON({0})",
+    wall_clock=_WALL_CLOCK,
+    utc=_WALL_CLOCK,
+    micros="(STRFTIME('%s', SUBSTR({0}, 1, 19)) * 1000000 + SUBSTR({0}, 21))",
+    time_micros="(STRFTIME('%s', SUBSTR({0}, 1, 8)) * 1000000 + ROUND(CAST(SUBSTR({0}, 9) AS REAL) * 1000000))",
+    json_caveat="JSON is compared as written, spacing aside: the order of keys counts.",
+)
 
 
 class _Connection(sqlite3.Connection):
@@ -49,6 +65,7 @@ class _Connection(sqlite3.Connection):
 
 class SQLite(PagedDatabase):
     dialect = "sqlite"
+    spellings = _SPELLINGS
     default_schema = "main"
     _quote_mark = "`"  # In double quotes, the name of a missing column would be read as text.
     _keys_per_statement = 200  # An expression can be 1,000 levels deep.

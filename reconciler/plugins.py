@@ -8,6 +8,7 @@ from typing import Any
 from reconciler.core.address import Address
 from reconciler.core.errors import ConfigError
 from reconciler.core.protocols import Database, EventFormat
+from reconciler.core.spellings import Spellings, Spelt
 from reconciler.spelling import nearest
 
 DATABASES = "cdc_reconciler.databases"
@@ -18,6 +19,16 @@ def open_database(address: Address) -> Database:
     """Checks the URL and does not connect."""
     database: Database = _load(DATABASES, address.scheme, "URL scheme")(address)
     return database
+
+
+def spellings_of(database: Database) -> Spellings | None:
+    """A connector that gives none has those of the connector that is named like its dialect, if there is one."""
+    if isinstance(database, Spelt):
+        return database.spellings
+    if database.dialect not in entry_points(group=DATABASES).names:
+        return None
+    spellings = getattr(_load(DATABASES, database.dialect, "dialect"), "spellings", None)
+    return spellings if isinstance(spellings, Spellings) else None
 
 
 def open_format(name: str, settings: Mapping[str, str], schema_registry: Mapping[str, str] | None) -> EventFormat:

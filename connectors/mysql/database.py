@@ -13,6 +13,7 @@ import pymysql
 from pymysql.cursors import SSCursor
 
 from connectors.mysql.columns import printed, result_column, to_column, to_default, type_name
+from connectors.mysql.spellings import SPELLINGS
 from connectors.sql.database import BATCH_BYTES, UnfitValueError, is_named
 from connectors.sql.paged import PagedDatabase, pieces
 from connectors.sql.url import Url
@@ -38,6 +39,7 @@ _FIXES = {
 
 class MySQL(PagedDatabase):
     dialect = "mysql"
+    spellings = SPELLINGS
     _quote_mark = "`"
 
     def __init__(self, address: Address) -> None:

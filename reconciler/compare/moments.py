@@ -25,11 +25,37 @@ def same(a: str, b: str, unit_us: int) -> str:
     """`versions.same`, for two BIGINT expressions that are neither ABSENT nor UNKNOWN. NULL if either is."""
     if unit_us == 1:
         return f"({a} = {b})"
-    low, high = f"least({a}, {b})", f"greatest({a}, {b})"
-    return (
-        f"(CASE WHEN {a} = {b} THEN true WHEN {a} <> {b} THEN {_floor(a, unit_us)} = {_floor(b, unit_us)}"
-        f" OR ({high} % {unit_us} = 0 AND {high}::HUGEINT - {low} <= {unit_us // 2}) END)"
-    )
+    earlier, later = _Sql(f"least({a}, {b})"), _Sql(f"greatest({a}, {b})")
+    return f"(CASE WHEN {a} = {b} THEN true WHEN {a} <> {b} THEN {versions.within_unit(earlier, later, unit_us)} END)"
+
+
+class _Sql:
+    """An expression whose operators write SQL that means what they mean in Python."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __mod__(self, unit: int) -> "_Sql":
+        # SQL's remainder of a negative number is negative.
+        return _Sql(f"(({self} % {unit} + {unit}) % {unit})")
+
+    def __sub__(self, other: object) -> "_Sql":
+        return _Sql(f"({self} - {other})")
+
+    def __ge__(self, other: object) -> "_Sql":
+        return _Sql(f"{self} >= {other}")
+
+    def __le__(self, other: object) -> "_Sql":
+        return _Sql(f"{self} <= {other}")
+
+    def __and__(self, other: object) -> "_Sql":
+        return _Sql(f"({self} AND {other})")
+
+    def __or__(self, other: object) -> "_Sql":
+        return _Sql(f"({self} OR {other})")
 
 
 def version_term(column: Column, timezone: str | None) -> Term:

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
-from reconciler.compare import documents, key_terms, moments
+from reconciler.compare import documents, key_terms, moments, rules
 from reconciler.compare.terms import Term, raw_type, raw_values
-from reconciler.core.catalogue import ZERO_DATE_DAYS, ZERO_DATE_US, Column, Kind
+from reconciler.core.catalogue import Column, Kind
 from reconciler.core.plan import Side
 
 Which: TypeAlias = Literal["old", "new"]
@@ -38,7 +38,7 @@ class Spool:
         if side.latest_by:
             self._fields["latest"] = self._read(_comparable(side.latest_by))
         if side.deleted_when:
-            self._fields["deleted"] = f"coalesce({self._read(_is_set(side.deleted_when))}, false)"
+            self._fields["deleted"] = f"coalesce({self._read(rules.is_deleted(side.deleted_when))}, false)"
         for index, term in enumerate(compared):
             self._fields[f"raw_{index}"] = self._read(Term(term.column))
             if term.convert:
@@ -191,17 +191,3 @@ def _newest_first(column: Column) -> str:
         "CASE WHEN TRY_CAST(latest AS DOUBLE) IS NULL THEN latest END",
     )
     return ", ".join(f"{sql} DESC NULLS LAST" for sql in order)
-
-
-def _is_set(column: Column) -> Term:
-    match column.kind:
-        case Kind.BOOL:
-            return Term(column)
-        case Kind.INT | Kind.FLOAT | Kind.TIME:
-            return Term(column, "@ <> 0")
-        case Kind.TIMESTAMP | Kind.DATE:
-            # A column that cannot be NULL holds the epoch or a zero date instead.
-            return Term(column, f"@ NOT IN (0, {ZERO_DATE_DAYS if column.kind is Kind.DATE else ZERO_DATE_US})")
-        case Kind.BINARY:
-            return Term(column, "trim(hex(@), '0') <> ''")
-    return Term(column, """NOT regexp_full_match(lower(trim(@, ' "')), '|false|0+(\\.0*)?')""")

@@ -36,7 +36,10 @@ class Match(NamedTuple):
     """Of an INSTANT or a TIME: the precision at which it is compared."""
 
     def equal(self, old: str, new: str, old_raw: str, new_raw: str) -> str:
-        """SQL that is never NULL, given the SQL of both normalised and both raw values."""
+        """SQL that is never NULL, given the SQL of both normalised and both raw values.
+
+        `diff --sql` prints it for other databases, so for two columns of one domain it keeps to portable SQL.
+        """
         before, after = self.old.column, self.new.column
         test = f"{old} = {new}"
         if self.domain in (Domain.INSTANT, Domain.TIME):
@@ -52,6 +55,9 @@ class Match(NamedTuple):
             test += _or_spelt(before, old, after, new_raw)
         elif before.kind in _TEXTS:
             test += _or_spelt(after, new, before, old_raw)
+        if self.domain is Domain.FLOAT:
+            # NaN equals itself in DuckDB, but not in every database.
+            test += f" OR ({old} <> {old} AND {new} <> {new})"
         return f"coalesce({test}, {old_raw} IS NULL AND {new_raw} IS NULL)"
 
 

@@ -5,7 +5,7 @@ A version is a row's `updated_at`. It names a state of the row and orders nothin
 
 from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal, InvalidOperation
-from typing import Final, TypeAlias
+from typing import Any, Final, TypeAlias
 
 Version: TypeAlias = int
 
@@ -33,10 +33,16 @@ def same(a: Version, b: Version, unit_us: int) -> bool:
         return True
     if a <= UNKNOWN or b <= UNKNOWN:
         return a != ABSENT and b != ABSENT
-    if a // unit_us == b // unit_us:
-        return True
-    low, high = (a, b) if a < b else (b, a)
-    return high % unit_us == 0 and 2 * (high - low) <= unit_us
+    return bool(within_unit(a, b, unit_us) if a < b else within_unit(b, a, unit_us))
+
+
+def within_unit(earlier: Any, later: Any, unit_us: int) -> Any:
+    """The one tolerance for times: both lie in one unit, or the earlier rounds up to the later.
+
+    It uses operators only, so that it also runs on the SQL expressions of `compare.moments`.
+    """
+    past_unit = later % unit_us
+    return (earlier >= later - past_unit) | ((past_unit <= 0) & (earlier >= later - unit_us // 2))
 
 
 def from_micros(micros: int) -> Version:

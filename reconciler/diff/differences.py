@@ -10,6 +10,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
+from reconciler.compare import rules
 from reconciler.compare.engine import Comparison, Which
 from reconciler.compare.spool import ArrowStream
 from reconciler.compare.values import Domain, Match, match
@@ -139,8 +140,7 @@ def _judge(selection: Selection, comparison: Comparison) -> None:
         CREATE TEMP VIEW judged AS SELECT *,
             {rows["old"]} AS old_count, {rows["new"]} AS new_count,
             ({" OR ".join(inside)}) AND {"old_count > 0" if selection.deletes_ignored else "true"} AS inside,
-            CASE WHEN old_count > 1 OR new_count > 1 THEN 'duplicate' WHEN new_count = 0 THEN 'missing'
-                WHEN old_count = 0 THEN 'extra' WHEN changed THEN 'changed' END AS state,
+            {rules.key_state("old_count", "new_count", "changed")} AS state,
             CASE WHEN coalesce({", ".join(times)}) {_CHARTED} THEN coalesce({", ".join(times)}) END AS time
         FROM {source}""")
 
@@ -162,11 +162,7 @@ def _count_copies(selection: Selection, comparison: Comparison, which: Which) ->
 
 
 def _inside(selection: Selection, scope: str) -> str:
-    if not selection.has_window:
-        return "true"
-    bounds = ((">=", selection.since_us), ("<", selection.until_us))
-    tests = "".join(f" AND {scope} {operator} {bound}" for operator, bound in bounds if bound is not None)
-    return f"coalesce({scope} <> 0{tests}, false)"
+    return rules.in_window(scope, selection.since_us, selection.until_us)
 
 
 def _refuse_unreadable_window(selection: Selection, comparison: Comparison, which: Which) -> None:

@@ -8,9 +8,9 @@ import sys
 import duckdb
 import pytest
 
+from tests.diff.commands import exported, report_of
+from tests.diff.planting import plant
 from tests.e2e.watching import Watcher
-from tests.report.commands import exported, report_of
-from tests.report.planting import plant
 from tests.stack.hosts import descendants
 from tests.stack.server import PASSWORD
 from tests.stack.waiting import wait_for

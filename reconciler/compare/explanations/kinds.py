@@ -12,6 +12,7 @@ A row goes to the first kind whose test holds.
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from reconciler.compare import moments
 from reconciler.core import versions
 from reconciler.core.catalogue import ZERO_DATE_US, Column, Kind
 from reconciler.core.versions import SECOND
@@ -304,7 +305,7 @@ def _in_calendar() -> str:
 
 def _coarsened(fine: str, coarse: str, unit_us: int) -> str:
     """`coarse` is `fine`, cut or rounded to the unit."""
-    return f"({coarse} % {unit_us} = 0 AND {fine}::HUGEINT - {coarse} BETWEEN {-unit_us // 2} AND {unit_us - 1})"
+    return f"({coarse} % {unit_us} = 0 AND {moments.same(fine, coarse, unit_us)})"
 
 
 def _not_only_newest(subject: Subject) -> str:

@@ -1,4 +1,4 @@
-"""The migration that docs/migrations.md walks through. `python -m tests.report.migration FILE` writes it to SQLite."""
+"""The migration that docs/migrations.md walks through. `python -m tests.diff.migration FILE` writes it to SQLite."""
 
 import contextlib
 import random

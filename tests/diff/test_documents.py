@@ -9,7 +9,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.report.commands import exported, run_diff, sqlite_sides
+from tests.diff.commands import exported, run_diff, sqlite_sides
 from tests.stack.browser import browser  # noqa: F401
 
 ODD = [

@@ -2,6 +2,8 @@
 
 import contextlib
 import sqlite3
+import subprocess
+import sys
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from types import SimpleNamespace
@@ -10,9 +12,12 @@ from typing import NamedTuple
 import duckdb
 import pytest
 
+from connectors.postgresql import PostgreSQL
+from reconciler.core import versions
+from reconciler.plugins import spellings_of
 from tests.connectors.bigquery_emulator import bigquery, bigquery_server  # noqa: F401
-from tests.report.commands import exported, report_of, run_diff, sqlite_sides
-from tests.report.planting import START, plant
+from tests.diff.commands import exported, report_of, run_diff, sqlite_sides
+from tests.diff.planting import START, plant
 from tests.stack.server import unique_name
 
 
@@ -175,3 +180,38 @@ def test_two_databases_are_refused(tmp_path):
     run = run_diff(*one[:2], *other[2:], "--sql")
     assert (run.status, run.out) == (2, "")
     assert "both sides in one database" in run.err
+
+
+def test_times_are_equal_in_the_query_when_they_are_in_the_core(place, tmp_path):
+    steps = [-1000, -501, -500, -1, 0, 1, 500, 501, 999, 1000]
+    times = [datetime(year, 6, 1) + timedelta(microseconds=step) for year in (1960, 2025) for step in steps]
+    pairs = [(a, b) for a in times for b in times if a.year == b.year]
+    old, new = ([{"id": n, "at": pair[side]} for n, pair in enumerate(pairs)] for side in (0, 1))
+    planted = plant(1, place.dialect)._replace(key=["id"], types={"id": "integer", "at": "timestamp"}, old=old, new=new)
+    create(place, planted, "old", "t_old")
+    create(place, planted, "new", "t_new")
+    differing = {
+        (str(n),) for n, pair in enumerate(pairs) if not versions.same(*map(versions.from_datetime, pair), 1000)
+    }
+    assert set(compare(place, planted, tmp_path, "--precision", "ms")) == differing
+
+
+@pytest.mark.slow
+def test_clickhouse_collapses_rows_as_the_report_does(chdb, tmp_path):
+    place = _in_clickhouse(*chdb)
+    for table, values in (("t_old", [2]), ("t_new", [1, 2])):
+        place.run(f"CREATE TABLE {place.prefix}{table} (id Int32, n Int32) ENGINE ReplacingMergeTree ORDER BY id")
+        chdb[0].command(f"SYSTEM STOP MERGES {place.prefix}{table}")
+        for value in values:
+            place.run(f"INSERT INTO {place.prefix}{table} SELECT 1, {value}")
+    assert compare(place, SimpleNamespace(key=["id"]), tmp_path) == {}
+
+
+def test_a_connector_without_spellings_has_those_of_its_dialect():
+    assert spellings_of(SimpleNamespace(dialect="postgres")) is PostgreSQL.spellings
+    assert spellings_of(SimpleNamespace(dialect=None)) is None
+
+
+def test_comparing_does_not_import_sqlglot():
+    code = "import sys, reconciler.compare.pairs, reconciler.diff.reading, connectors.sqlite; print(*sys.modules)"
+    assert "sqlglot" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from tests.report import migration
-from tests.report.commands import explained, exported, report_of, run_diff, sqlite_sides, states
+from tests.diff import migration
+from tests.diff.commands import explained, exported, report_of, run_diff, sqlite_sides, states
 
 ORDERS = "id int PRIMARY KEY, status text, updated_at timestamp"
 

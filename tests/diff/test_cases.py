@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.report.commands import explained, report_of, states
+from tests.diff.commands import explained, report_of, states
 
 EQUAL = None
 LONG = "".join(f"{number:04}" for number in range(100))

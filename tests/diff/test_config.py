@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from bson import ObjectId
 
-from tests.report.commands import explained, report_of, run_diff, sqlite_sides, states
+from tests.diff.commands import explained, report_of, run_diff, sqlite_sides, states
 
 
 def config_of(directory, **pipeline):

@@ -6,8 +6,8 @@ from collections import Counter
 
 import pytest
 
-from tests.report.commands import explained, exported, report_of, states
-from tests.report.planting import plant
+from tests.diff.commands import explained, exported, report_of, states
+from tests.diff.planting import plant
 
 
 def check(planted, sides, directory, *flags):
