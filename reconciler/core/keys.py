@@ -5,9 +5,10 @@ the two differ on the warehouse's side. A value that does not fit its type keeps
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
+from itertools import product
 from typing import Any, Final, TypeAlias
 from uuid import UUID
 
@@ -66,6 +67,11 @@ def stored_forms(part: str | None, typed: Column, held_in: Column) -> list[Any]:
         return _stored_forms(part, typed, held_in)
     except (ValueError, ArithmeticError):
         return []
+
+
+def stored_keys(wanted: Iterable[Key], typed: Sequence[Column], held_in: Sequence[Column]) -> list[tuple[Any, ...]]:
+    """Each way in which a table may hold each of these keys, as `Database.fetch` takes them."""
+    return [value for key in wanted for value in product(*map(stored_forms, decode(key), typed, held_in))]
 
 
 def _stored_forms(part: str, typed: Column, held_in: Column) -> list[Any]:

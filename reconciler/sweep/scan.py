@@ -12,13 +12,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from reconciler.compare.engine import Comparison, Which, workspace
-from reconciler.compare.pairs import comparison_of, out_of_scope
+from reconciler.compare.pairs import comparison_of
 from reconciler.compare.ranges import read_ranges
 from reconciler.core.address import Address
 from reconciler.core.errors import ConfigError
+from reconciler.core.gaps import Gap
 from reconciler.core.plan import Plan, Side
 from reconciler.durations import now_us
 from reconciler.plugins import open_database
+from reconciler.sweep.balance import key_gaps
+from reconciler.sweep.keyless import sweep_keyless
 from reconciler.sweep.suspects import Counts, Piece, Window, add_up, find_suspects
 from reconciler.verdict.observations import Reading, Swept
 
@@ -48,17 +51,31 @@ def scan_table(job: SweepJob, progress: Callable[[int], None]) -> Found:
     if job.window and not (plan.source.updated_at and plan.warehouse.updated_at):
         raise ConfigError(f"{plan.name} has no updated_at for the window; set tables.{plan.table}.updated_at")
     if not plan.key:
-        yield _count_rows(job, plan.source, plan.warehouse, began, progress)
+        yield sweep_keyless(job, plan.source, plan.warehouse, began, partial(_load, job, progress=progress))
         return
     with workspace(job.work_dir, job.memory_limit) as db:
         on_spark = plan.sweep_engine == "spark"
         pieces = _scan_on_spark(job, began, progress) if on_spark else _scan_here(job, began, db, progress)
         with closing(pieces):
-            yield from add_up(plan, began, pieces, db)
+            for found in add_up(plan, began, pieces, db, job.window):
+                if isinstance(found, Swept):
+                    found.gaps += _key_gaps(job, plan.source, plan.warehouse)
+                yield found
 
 
-def _load(job: SweepJob, comparison: Comparison, progress: Callable[[int], None]) -> None:
-    """The warehouse first: a row that it holds and the source lacks afterwards cannot be one that is in flight."""
+def _key_gaps(job: SweepJob, source: Side, warehouse: Side) -> tuple[Gap, ...]:
+    gaps: tuple[Gap, ...] = ()
+    for name, address, side in (("source", job.source, source), ("warehouse", job.warehouse, warehouse)):
+        with closing(open_database(address)) as database:
+            gaps += key_gaps(job.plan, name, database, side)
+    return gaps
+
+
+def _load(job: SweepJob, comparison: Comparison, progress: Callable[[int], None]) -> int:
+    """Returns the rows read.
+
+    The warehouse first: a row that it holds and the source lacks afterwards cannot be one that is in flight.
+    """
     read = 0
 
     def counted(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -76,6 +93,7 @@ def _load(job: SweepJob, comparison: Comparison, progress: Callable[[int], None]
         if side.columns:
             with closing(read_ranges(address, side, job.connections)) as batches:
                 comparison.load(which, counted(batches))
+    return read
 
 
 def _scan_here(
@@ -84,7 +102,7 @@ def _scan_here(
     # On a connection of its own, both sides' rows are freed before the explanations begin.
     with db.cursor() as own:
         comparison = comparison_of(job.plan, own)
-        _load(job, comparison, progress)
+        yield _load(job, comparison, progress)
         yield from find_suspects(job.plan, job.window, began, comparison, now_us())
 
 
@@ -99,24 +117,5 @@ def _scan_on_spark(job: SweepJob, began: int, progress: Callable[[int], None]) -
         if isinstance(piece, list) and not run.ordered:
             piece = [replace(reading, ordered=False) for reading in piece]
         yield piece
-
-
-def _count_rows(job: SweepJob, source: Side, warehouse: Side, began: int, progress: Callable[[int], None]) -> Swept:
-    """The databases count, unless soft deletes, the scope or a window leave rows out."""
-    source, warehouse = (
-        replace(side, compared=(), latest_by=None, updated_at=side.updated_at if job.window else None)
-        for side in (source, warehouse)
-    )
-    wanted = f"NOT {out_of_scope(job.plan, began, 'scope')} AND {job.window.holds('version')}"
-    counts = []
-    with workspace(job.work_dir, job.memory_limit) as db:
-        comparison = Comparison(db, source, warehouse)
-        _load(job, comparison, progress)
-        comparison.join()
-        for which, address, side in (("new", job.warehouse, warehouse), ("old", job.source, source)):
-            if side.columns:
-                counts.append(db.execute(f"SELECT count(*) FROM {which}_current WHERE {wanted}").fetchall()[0][0])
-            else:
-                with closing(open_database(address)) as database:
-                    counts.append(database.count(side.table))
-    return Swept(began, job.plan.id, now_us(), source_rows=counts[1], warehouse_rows=counts[0])
+    if run.ordered:  # Otherwise Spark has read some rows twice.
+        yield run.rows_read

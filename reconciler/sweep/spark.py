@@ -63,6 +63,7 @@ class BucketRun:
         self._buckets, self._settings = buckets, settings
         self.ordered = True
         """The new side was read before the old. False once Spark has lost an executor and read a range again."""
+        self.rows_read = 0
 
     def results(self, work: Work[T], progress: Callable[[int], None], first: tuple[type, ...] = ()) -> Iterator[T]:
         """`progress` is given the rows read so far, after each side. Raises ReconcilerError.
@@ -99,7 +100,7 @@ class BucketRun:
             shuffled.append(self._shuffle(context, spool, count, read, errors))
             _raise_any(errors)
             progress(read.value)
-        read_once, ended = read.value, time.time_ns() // 1_000
+        self.rows_read, ended = read.value, time.time_ns() // 1_000
 
         both = shuffled[0].union(shuffled[1])
         if both.getNumPartitions() != count:
@@ -112,7 +113,7 @@ class BucketRun:
             rest = results.filter(lambda result: not isinstance(result, first))
             for result in chain(leading, rest.toLocalIterator()):
                 _raise_any(errors)
-                self.ordered = read.value == read_once
+                self.ordered = read.value == self.rows_read
                 yield result
             _raise_any(errors)
         finally:

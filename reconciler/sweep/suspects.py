@@ -7,11 +7,12 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
-from reconciler.compare.engine import Comparison
+from reconciler.compare.engine import Comparison, Which
 from reconciler.compare.pairs import out_of_scope, pair_fields, to_pair
 from reconciler.compare.spool import ArrowStream
 from reconciler.core.errors import ConfigError
 from reconciler.core.plan import Plan
+from reconciler.sweep.balance import RowCounts, row_gaps, scope_gaps, total
 from reconciler.verdict.observations import Reading, Swept
 
 MAX_SUSPECTS_PER_LIST: Final = 5_000
@@ -49,10 +50,12 @@ class Counts(Struct):
     """In the source and in the warehouse: some row's `updated_at` is a time."""
     has_unreadable: tuple[bool, bool]
     """Some row's is there, and is no time."""
+    rows: tuple[RowCounts, RowCounts] = (RowCounts(), RowCounts())
+    """In the source and in the warehouse."""
 
 
-Piece: TypeAlias = list[Reading] | pa.RecordBatch | Counts
-"""Suspects; the source's and the warehouse's versions of the stale ones; and counts."""
+Piece: TypeAlias = list[Reading] | pa.RecordBatch | Counts | int
+"""Suspects; the source's and the warehouse's versions of the stale ones; counts; and the rows that both sides sent."""
 
 
 def find_suspects(plan: Plan, window: Window, began: int, comparison: Comparison, ended: int) -> Iterator[Piece]:
@@ -60,24 +63,29 @@ def find_suspects(plan: Plan, window: Window, began: int, comparison: Comparison
     table, db = plan.id, comparison.db
     comparison.join()
     wanted = f"NOT {out_of_scope(plan, began)} AND ({window.holds('old_version')} OR {window.holds('new_version')})"
-    if window or plan.scope_us is not None:
-        counts = f"SELECT sum(old_rows), sum(new_rows) FROM joined WHERE {wanted}"
-    else:
-        counts = "SELECT (SELECT sum(held) FROM old_current), (SELECT sum(held) FROM new_current)"
-    source_rows, warehouse_rows = (rows or 0 for rows in db.execute(counts).fetchall()[0])
-
+    old_outside = new_outside = kept = 0
+    if window or plan.scope_us is not None or plan.ignore_deletes:
+        old_outside, new_outside, kept = _numbers(
+            db,
+            f"SELECT sum(old_rows) FILTER (NOT ({wanted})), sum(new_rows) FILTER (NOT ({wanted})),"
+            f" sum(new_rows) FILTER ({wanted} AND old_rows = 0 AND {plan.ignore_deletes}) FROM joined",
+        )
     if plan.ignore_deletes:
         wanted += " AND old_rows > 0"
     db.execute(
         f"CREATE TEMP TABLE suspects AS SELECT {pair_fields(plan, began)}, stale FROM joined"
         f" WHERE (old_rows <> 1 OR new_rows <> 1 OR stale OR changed) AND {wanted}"
     )
-    ((missing, newest_us),) = db.execute(
-        "SELECT (SELECT coalesce(sum(old_rows), 0) FROM suspects WHERE new_rows = 0),"
-        " (SELECT coalesce(max(version), 0) FROM new_current)"
-    ).fetchall()
+    missing, newest_us = _numbers(
+        db, "SELECT (SELECT sum(old_rows) FROM suspects WHERE new_rows = 0), (SELECT max(version) FROM new_current)"
+    )
+    sides = _row_counts(db, "old", old_outside), _row_counts(db, "new", new_outside + kept)
+    source_rows, warehouse_rows = sides[0].current - old_outside, sides[1].current - new_outside
     old, new = (comparison.spools[which].readable_versions(db) for which in ("old", "new"))
-    yield Counts(ended, source_rows, warehouse_rows, source_rows - missing, newest_us, *zip(old, new, strict=True))
+    has_versions, has_unreadable = zip(old, new, strict=True)
+    yield Counts(
+        ended, source_rows, warehouse_rows, source_rows - missing, newest_us, has_versions, has_unreadable, sides
+    )
 
     db.execute("SELECT * EXCLUDE (stale) FROM suspects")
     while rows := db.fetchmany(MAX_SUSPECTS_PER_LIST):
@@ -89,14 +97,32 @@ def find_suspects(plan: Plan, window: Window, began: int, comparison: Comparison
     yield from db.sql("SELECT old_version, new_version FROM suspects WHERE stale").to_arrow_reader(100_000)
 
 
-def add_up(plan: Plan, began: int, pieces: Iterable[Piece], db: DuckDBPyConnection) -> Iterator[list[Reading] | Swept]:
+def _row_counts(db: DuckDBPyConnection, which: Which, set_aside: int) -> RowCounts:
+    loaded, current, suspects = _numbers(
+        db,
+        f"SELECT (SELECT count(*) FROM {which}_spool), (SELECT sum(held) FROM {which}_current),"
+        f" (SELECT sum({which}_rows) FROM suspects)",
+    )
+    return RowCounts(loaded, current, set_aside, suspects)
+
+
+def _numbers(db: DuckDBPyConnection, query: str) -> list[int]:
+    return [number or 0 for number in db.execute(query).fetchall()[0]]
+
+
+def add_up(
+    plan: Plan, began: int, pieces: Iterable[Piece], db: DuckDBPyConnection, window: Window
+) -> Iterator[list[Reading] | Swept]:
     """All counts come first. Stale keys are explained together, so a pattern does not depend on a table's parts."""
     db.execute("CREATE TEMP TABLE stale_versions (source BIGINT, warehouse BIGINT)")
     parts: list[Counts] = []
     suspects = stale = 0
+    read = None
     for piece in pieces:
         if isinstance(piece, Counts):
             parts.append(piece)
+        elif isinstance(piece, int):
+            read = piece
         elif isinstance(piece, list):
             _refuse_unreadable_versions(plan, parts)
             suspects += len(piece)
@@ -108,6 +134,10 @@ def add_up(plan: Plan, began: int, pieces: Iterable[Piece], db: DuckDBPyConnecti
     _refuse_unreadable_versions(plan, parts)
     source_rows, warehouse_rows = sum(part.source_rows for part in parts), sum(part.warehouse_rows for part in parts)
     swept = Swept(began, plan.id, max(part.ended for part in parts), source_rows, warehouse_rows, suspects)
+    source, warehouse = (total(part.rows[index] for part in parts) for index in (0, 1))
+    swept.gaps = row_gaps(plan, source, warehouse, read)
+    if not window:
+        swept.gaps += scope_gaps(plan, source.current + warehouse.current, source_rows + warehouse_rows)
     if stale:
         from reconciler.compare.explanations import explain_stale  # Slow to import, and most sweeps are clean.
 
