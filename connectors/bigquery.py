@@ -163,10 +163,9 @@ class BigQuery(ColumnarDatabase):
     def _quote(self, name: str) -> str:
         return escaped(name, "`")
 
-    def _relation(self, table: Table) -> str:
+    def _stored(self, table: Table) -> str:
         # Without an alias, a column that has its table's name would mean the whole row.
-        relation = super()._relation(table)
-        return relation if table.query else f"{self._quote(self._project)}.{relation} AS _reconciler_table"
+        return f"{self._quote(self._project)}.{super()._stored(table)} AS _reconciler_table"
 
     def _field(self, name: str, column: Column) -> str:
         if column.kind in (Kind.JSON, Kind.ARRAY):

@@ -135,7 +135,7 @@ class SQLite(PagedDatabase):
             return list(connection.execute(sql))
 
     def _page_key(self, table: Table) -> list[Column]:
-        return super()._page_key(table) or ([] if table.view or table.query else [_ROWID])
+        return super()._page_key(table) or ([] if table.view or table.query or table.where else [_ROWID])
 
     def _lines(self, table: Table, columns: Sequence[Column], where: str) -> Iterator[bytes]:
         def lines() -> Iterator[bytes]:

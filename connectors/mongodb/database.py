@@ -8,7 +8,9 @@ from typing import Any, Final
 
 import bson
 import pyarrow as pa
+from bson import json_util
 from bson.errors import BSONError
+from msgspec.structs import replace
 from pymongo import MongoClient, collection, uri_parser
 from pymongo.errors import OperationFailure, PyMongoError
 
@@ -30,6 +32,7 @@ _DEFAULTS: Final = {
     "connectTimeoutMS": 10_000,
     "socketTimeoutMS": 300_000,
 }
+_EXACT_JSON: Final = json_util.CANONICAL_JSON_OPTIONS
 _OWN_DATABASES: Final = ("admin", "config", "local")
 _FIXES: Final = {
     13: "grant the user the read role on this database",
@@ -83,6 +86,15 @@ class MongoDB:
     def describe_query(self, query: str) -> Table:
         raise DatabaseError("MongoDB runs no SQL queries; name a collection or a view instead")
 
+    def filtered(self, table: Table, predicate: str) -> Table:
+        try:
+            condition = json_util.loads(predicate)
+        except (ValueError, TypeError, ArithmeticError, RecursionError, BSONError):
+            condition = None
+        if not isinstance(condition, dict):
+            raise ConfigError(f'{predicate[:200]!r} is not a filter document; write it like {{"tenant": 7}}')
+        return replace(table, where=json_util.dumps(_within(table, condition), json_options=_EXACT_JSON))
+
     def split(self, table: Table, parts: int) -> list[Range]:
         with self._collection(table) as documents:
             if parts < 2 or table.key != ("_id",):
@@ -90,7 +102,7 @@ class MongoDB:
             return [bson.encode(condition) for condition in sampling.ranges(documents, parts)]
 
     def scan(self, table: Table, columns: Sequence[Column], part: Range = None) -> Iterator[pa.RecordBatch]:
-        condition = {} if part is None else bson.decode(part, values.CODEC)
+        condition = _within(table, {} if part is None else bson.decode(part, values.CODEC))
         with self._collection(table) as documents, documents.find(condition, _projection(columns)) as found:
             yield from _batches(found, columns)
 
@@ -98,11 +110,11 @@ class MongoDB:
         self, table: Table, columns: Sequence[Column], key: Sequence[Column], values: Sequence[Sequence[Any]]
     ) -> Iterator[pa.RecordBatch]:
         with self._collection(table) as documents:
-            yield from _batches(_with_keys(documents, key, values, _projection([*columns, *key])), columns)
+            yield from _batches(_with_keys(documents, table, key, values, _projection([*columns, *key])), columns)
 
     def count(self, table: Table) -> int:
         with self._collection(table) as documents:
-            return documents.count_documents({})
+            return documents.count_documents(_within(table, {}))
 
     def close(self) -> None:
         client, self._client = self._client, None
@@ -149,6 +161,11 @@ def _collections(client: MongoClient[Document], schema: str, name: str | None = 
     return {entry["name"]: entry["type"] for entry in found}
 
 
+def _within(table: Table, condition: Document) -> Document:
+    """The condition, and the table's filter if it has one."""
+    return {"$and": [json_util.loads(table.where, json_options=_EXACT_JSON), condition]} if table.where else condition
+
+
 def _is_path(name: str) -> bool:
     return "\0" not in name and all(step and not step.startswith("$") for step in name.split("."))
 
@@ -161,6 +178,7 @@ def _projection(columns: Sequence[Column]) -> Document:
 
 def _with_keys(
     documents: collection.Collection[Document],
+    table: Table,
     key: Sequence[Column],
     wanted: Sequence[Sequence[Any]],
     projection: Document,
@@ -175,7 +193,7 @@ def _with_keys(
             for column, parts in zip(key, zip(*chunk, strict=True), strict=True)
         }
         # The query also matches other mixes of the parts, and arrays that hold one.
-        for document in documents.find(condition, projection):
+        for document in documents.find(_within(table, condition), projection):
             if tuple(values.show(values.value_at(document, path)) for path in paths) in chunk:
                 yield document
 

@@ -18,6 +18,7 @@ from connectors.sql.url import Url
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.errors import DatabaseError, MissingTableError
+from reconciler.core.routes import Descendant
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -42,6 +43,12 @@ FROM typed JOIN pg_type t ON t.oid = type AND typtype != 'd' JOIN pg_attribute U
 LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
 LEFT JOIN pg_constraint k ON k.conrelid = attrelid AND k.contype = 'p'
 ORDER BY attrelid, attnum
+"""
+_DESCENDANTS = """
+SELECT n.nspname, c.relname, pn.nspname, p.relname, c.relispartition, c.relkind != 'p'
+FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+JOIN pg_class p ON p.oid = inhparent JOIN pg_namespace pn ON pn.oid = p.relnamespace
+WHERE c.relkind IN ('r', 'p', 'f') AND c.relpersistence != 't' ORDER BY 1, 2, inhseqno
 """
 _MISSING = (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn, psycopg.errors.InvalidSchemaName)
 _FIXES = {
@@ -102,6 +109,15 @@ class PostgreSQL(PagedDatabase):
             )
             for oid, name, kind, _, rows, *flags in tables
         ]
+
+    def descendants(self) -> list[Descendant]:
+        return [
+            Descendant(schema, name, parent_schema, parent, partition == "t", holds_rows == "t")
+            for schema, name, parent_schema, parent, partition, holds_rows in self._rows(_DESCENDANTS)
+        ]
+
+    def _stored(self, table: Table) -> str:
+        return "ONLY " * table.only + super()._stored(table)
 
     def _problem(self, readable: bool, filtered: bool, populated: bool) -> str | None:
         if not readable:

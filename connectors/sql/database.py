@@ -6,11 +6,14 @@ import time
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
+
+from msgspec.structs import replace
 
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
-from reconciler.core.errors import DatabaseError
+from reconciler.core.errors import ConfigError, DatabaseError
 from reconciler.core.protocols import Range
 
 if TYPE_CHECKING:
@@ -71,6 +74,11 @@ class SqlDatabase(ABC):
         if repeated := [name for name, times in Counter(column.name for column in columns).items() if times > 1]:
             raise DatabaseError(f"the query returns two columns named {repeated[0]}; rename one with AS")
         return Table("", "query", columns, query=query)
+
+    def filtered(self, table: Table, predicate: str) -> Table:
+        predicate = _one_predicate(predicate, self.dialect)
+        # A predicate may end in a comment.
+        return replace(table, where=f"({table.where}\n) AND ({predicate}\n)" if table.where else predicate)
 
     def split(self, table: Table, parts: int) -> list[Range]:
         return [None]
@@ -139,6 +147,14 @@ class SqlDatabase(ABC):
     def _relation(self, table: Table) -> str:
         if table.query:
             return f"(\n{table.query}\n) AS q"  # The query may end in a comment.
+        if table.where:
+            # Databases merge such a subquery into the statement, and so use the table's indexes. `*` would leave out
+            # invisible columns.
+            return f"(SELECT {self._names(table.columns)} FROM {self._stored(table)} WHERE ({table.where}\n)) AS q"
+        return self._stored(table)
+
+    def _stored(self, table: Table) -> str:
+        """The table itself, with no filter, in a FROM clause."""
         return f"{self._quote(table.schema or self.default_schema)}.{self._quote(table.name)}"
 
     def _spellings(self, value: Sequence[Any], key: Sequence[Column]) -> Iterable[Literals]:
@@ -247,6 +263,20 @@ def _one_statement(query: str, dialect: str) -> str:
     if not all(ends[ends.index(True) :]):
         raise DatabaseError("the query holds several statements; give one SELECT")
     return query[: tokens[ends.index(True)].start].strip()
+
+
+@lru_cache(maxsize=256)
+def _one_predicate(predicate: str, dialect: str) -> str:
+    import sqlglot  # It is slow to import, and only a filter needs it.
+
+    predicate = predicate.strip().rstrip("; \n")
+    try:
+        conditions = sqlglot.Dialect.get_or_raise(dialect).parse_into(sqlglot.exp.Condition, predicate)
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        conditions = []
+    if len(conditions) != 1 or conditions[0] is None:
+        raise ConfigError(f"{predicate[:200]!r} is not an SQL condition; write what would follow WHERE, as in id > 7")
+    return predicate
 
 
 def _close(connection: Any) -> None:

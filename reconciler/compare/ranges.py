@@ -8,24 +8,24 @@ from typing import Final
 
 import pyarrow as pa
 
+from reconciler.compare.union import open_side
 from reconciler.core.address import Address
 from reconciler.core.plan import Side
 from reconciler.core.protocols import Database, Range
-from reconciler.plugins import open_database
 
 _POLL_SECONDS: Final = 0.1
 
 
 def read_ranges(address: Address, side: Side, connections: int) -> Generator[pa.RecordBatch, None, None]:
     """Every row once, in batches that hold `side.columns`. Raises the first error of any connection."""
-    first = open_database(address)
+    first = open_side(address, side)
     try:
         parts = split(first, side, connections)
     except BaseException:
         first.close()
         raise
     readers = _Readers(side, parts, backlog=2 * connections)
-    others = [open_database(address) for _ in range(min(connections, len(parts)) - 1)]
+    others = [open_side(address, side) for _ in range(min(connections, len(parts)) - 1)]
     threads = [threading.Thread(target=readers.read, args=(database,), daemon=True) for database in (first, *others)]
     try:
         for thread in threads:

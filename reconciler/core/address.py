@@ -25,6 +25,10 @@ class Address:
     url: str = field(repr=False)
     """Without the password. Options may still be secret, so show `str(address)`."""
     password: str | None = field(default=None, repr=False)
+    name: str = field(default="", repr=False)
+    """Tells this server from the others, where a pipeline has several sources."""
+    others: tuple["Address", ...] = field(default=(), repr=False)
+    """Those other sources. A connector ignores them."""
 
     @classmethod
     def parse(cls, url: str, password: str | None = None) -> "Address":
@@ -45,6 +49,8 @@ class Address:
 
     def scrub(self, text: str) -> str:
         """A driver's message, made safe to show."""
+        for other in self.others:
+            text = other.scrub(text)
         secrets = {self.password or "", *(unquote(value) for _, value in _SECRET_OPTION.findall(self.url))} - {""}
         for secret in sorted(secrets, key=len, reverse=True):
             text = text.replace(secret, "***").replace(quote(secret, safe=""), "***")

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class Kind(StrEnum):
@@ -52,6 +53,22 @@ class Column(Struct, frozen=True, omit_defaults=True):
     """A literal default, unquoted. None for an expression."""
 
 
+class Part(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """One of the tables that are read as one. Fields are stored: append, and never reorder."""
+
+    member: int
+    """The number of the route's member."""
+    schema: str
+    name: str
+    origin: str | None = None
+    server: str = ""
+    """Which of several sources holds it."""
+    where: str | None = None
+    only: bool = False
+    columns: tuple[Column, ...] = ()
+    """Those that it declares otherwise than the union does, such as `int` for `bigint`."""
+
+
 class Table(Struct, frozen=True, omit_defaults=True):
     schema: str
     name: str
@@ -66,6 +83,29 @@ class Table(Struct, frozen=True, omit_defaults=True):
     """Set if this is the result of a user's query."""
     error: str | None = None
     """Why the table cannot be read."""
+    where: str | None = None
+    """Only these rows are read. It is set by the connector's own `Filtering.filtered`, and by nothing else."""
+    only: bool = False
+    """The rows of tables that inherit from this one are not read."""
+    parts: tuple[Part, ...] = ()
+    """Set if this is the union of several tables. A connector is given only the parts, one at a time."""
+    origin: str | None = None
+    """The name of a union's column that no part holds, and whose value is the part's `origin`."""
+
+    def part(self, part: Part) -> "Table":
+        """One of a union's parts, as its connector reads it."""
+        own = {column.name: column for column in part.columns}
+        return replace(
+            self,
+            schema=part.schema,
+            name=part.name,
+            columns=tuple(own.get(column.name, column) for column in self.columns if column.name != self.origin),
+            estimated_rows=self.estimated_rows and self.estimated_rows // len(self.parts),
+            where=part.where,
+            only=part.only,
+            parts=(),
+            origin=None,
+        )
 
     def column(self, name: str) -> Column | None:
         """The column of that name or, as loaders fold case, the only one that differs from it in case alone."""

@@ -1,4 +1,4 @@
-"""A plan is all that discovery and the config say about one table: what to read, and how to judge it."""
+"""A plan is all that discovery and the config say about one route: what to read, and how to judge it."""
 
 from functools import cached_property
 from hashlib import blake2b
@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from reconciler.core.catalogue import Column, Table
 from reconciler.core.gaps import Gap
+from reconciler.core.routes import Member, member_number
 from reconciler.core.versions import SECOND
 
 
@@ -43,6 +44,7 @@ class Plan(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True):
     updated_at: Column | None = None
     """As events carry it. None for a table that is compared by presence."""
     topic: str | None = None
+    """The first member's. `topics` has them all."""
     source: Side | None = None
     warehouse: Side | None = None
     source_scheme: str | None = None
@@ -71,6 +73,14 @@ class Plan(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True):
     """Those that discovery can see, such as a column that the warehouse lacks."""
     accept_gaps: tuple[str, ...] = ()
     """Kinds of gap that are shown as blind spots."""
+    route: tuple[Member, ...] = ()
+    """Empty for one table on a topic of its own. Read `members`, which is never empty."""
+    last_member_number: int = 0
+    """The highest that the route has ever given."""
+    kept_id: str = ""
+    """The id of an earlier plan, whose findings and mutes this one keeps."""
+    needs_source: bool = False
+    """An event may be about a row that is not the route's, as under a filter, so only the source can tell."""
 
     @property
     def name(self) -> str:
@@ -79,9 +89,33 @@ class Plan(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True):
     @cached_property
     def id(self) -> str:
         """Changes when what the ledger holds about the table stops being usable."""
+        if self.kept_id:
+            return self.kept_id
         key = [(column.name, column.kind, column.padded, column.scale) for column in self.key]
         identity = (self.name, self.topic, key, self.updated_at and self.updated_at.name)
         return blake2b(msgspec.json.encode(identity), digest_size=6).hexdigest()
+
+    @cached_property
+    def members(self) -> tuple[Member, ...]:
+        """The source tables, partitions included."""
+        if self.route:
+            return self.route
+        schema, _, table = self.table.rpartition(".")
+        if self.source:
+            schema, table = self.source.table.schema, self.source.table.name
+        return (Member(self.table, schema, table, self.topic),)
+
+    @cached_property
+    def topics(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(member.topic for member in self.members if member.topic))
+
+    def member_of(self, partition: int) -> Member | None:
+        """By a partition as the fold knows it. None for a member that has left the route."""
+        return self.numbered.get(member_number(partition))
+
+    @cached_property
+    def numbered(self) -> dict[int, Member]:
+        return {member.number: member for member in self.members}
 
     @property
     def compares_columns(self) -> bool:

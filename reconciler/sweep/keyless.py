@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from reconciler.compare.engine import Comparison, workspace
 from reconciler.compare.pairs import out_of_scope
+from reconciler.compare.union import open_side
 from reconciler.core.plan import Side
 from reconciler.durations import now_us
-from reconciler.plugins import open_database
 from reconciler.sweep.balance import scope_gaps
 from reconciler.verdict.observations import Swept
 
@@ -36,7 +36,7 @@ def sweep_keyless(
             if side.columns:
                 counts.append(db.execute(f"SELECT count(*) FROM {which}_current WHERE {wanted}").fetchall()[0][0])
             else:
-                with closing(open_database(address)) as database:
+                with closing(open_side(address, side)) as database:
                     counts.append(database.count(side.table))
     gaps = () if job.window else scope_gaps(job.plan, read, sum(counts))
     return Swept(began, job.plan.id, now_us(), source_rows=counts[1], warehouse_rows=counts[0], gaps=gaps)

@@ -14,12 +14,12 @@ from msgspec.structs import replace
 from reconciler.compare.engine import Comparison, Which, workspace
 from reconciler.compare.pairs import comparison_of
 from reconciler.compare.ranges import read_ranges
+from reconciler.compare.union import open_side
 from reconciler.core.address import Address
 from reconciler.core.errors import ConfigError
 from reconciler.core.gaps import Gap
 from reconciler.core.plan import Plan, Side
 from reconciler.durations import now_us
-from reconciler.plugins import open_database
 from reconciler.sweep.balance import key_gaps
 from reconciler.sweep.keyless import sweep_keyless
 from reconciler.sweep.suspects import Counts, Piece, Window, add_up, find_suspects
@@ -66,7 +66,7 @@ def scan_table(job: SweepJob, progress: Callable[[int], None]) -> Found:
 def _key_gaps(job: SweepJob, source: Side, warehouse: Side) -> tuple[Gap, ...]:
     gaps: tuple[Gap, ...] = ()
     for name, address, side in (("source", job.source, source), ("warehouse", job.warehouse, warehouse)):
-        with closing(open_database(address)) as database:
+        with closing(open_side(address, side)) as database:
             gaps += key_gaps(job.plan, name, database, side)
     return gaps
 

@@ -13,7 +13,7 @@ pickled tasks, which Spark neither shows nor logs.
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from itertools import chain, groupby
 from operator import itemgetter
@@ -28,10 +28,10 @@ from msgspec import Struct
 from reconciler.compare.engine import Comparison, Which, connect, workspace
 from reconciler.compare.ranges import split
 from reconciler.compare.spool import ArrowStream, Spool, gathered
+from reconciler.compare.union import open_side
 from reconciler.core.address import Address
 from reconciler.core.errors import ReconcilerError
 from reconciler.core.protocols import Range
-from reconciler.plugins import open_database
 from reconciler.sweep.spark_context import cause_of, spark_context
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ class BucketRun:
     ) -> "RDD[Parcel]":
         """Returns once the side is read. Each task holds one connection, so their number is the limit."""
         buckets, which = self._buckets, spool.name
-        with closing(open_database(getattr(buckets, which))) as database:
+        with closing(open_side(getattr(buckets, which), spool.side)) as database:
             parts = split(database, spool.side, buckets.connections)
         scan = partial(_reporting, errors, partial(_scan, buckets, which, count, read))
         parcels: RDD[Parcel] = context.parallelize(parts, min(buckets.connections, len(parts))).mapPartitions(scan)
@@ -149,11 +149,9 @@ def _raise_any(errors: "Accumulator[Any]") -> None:
 def _scan(
     buckets: Buckets, which: Which, count: int, read: "Accumulator[int]", parts: Iterable[Range]
 ) -> Iterator[Parcel]:
-    with (
-        connect(threads=1, preserve_insertion_order=True) as db,
-        closing(open_database(getattr(buckets, which))) as database,
-    ):
+    with connect(threads=1, preserve_insertion_order=True) as db, ExitStack() as stack:
         spool = buckets.make_comparison(db).spools[which]
+        database = stack.enter_context(closing(open_side(getattr(buckets, which), spool.side)))
         batches = (batch for part in parts for batch in database.scan(spool.side.table, spool.side.columns, part))
         for rows in gathered(batches):
             read.add(rows.num_rows)
