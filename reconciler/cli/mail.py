@@ -50,22 +50,19 @@ def mail(
 
 
 def _letter(config: "Config", url: str) -> "Letter":
-    from reconciler.cli.client import Client
+    from reconciler.client import Client
     from reconciler.durations import now_us
     from reconciler.history.entries import ONE_DAY, Calendar, entry_of, latest
     from reconciler.history.store import open_history
     from reconciler.runtime.recorder import daily_letter
-    from reconciler.status.types import Vitals
     from reconciler.status.verdicts import troubles
-    from reconciler.web.messages import TableList
 
-    if config.api_token:
-        os.environ.setdefault("RECONCILER_TOKEN", config.api_token.get_secret_value())
-    now, history, client = now_us(), open_history(config), Client(url)
+    token = os.environ.get("RECONCILER_TOKEN") or (config.api_token and config.api_token.get_secret_value())
+    now, history, client = now_us(), open_history(config), Client(url, token or "")
     today = Calendar(config).day(now)
     try:
-        entries = [entry_of(status, "daily", today, now) for status in client.get("tables", TableList).tables]
-        notes = troubles(client.get("vitals", Vitals))
+        entries = [entry_of(status, "daily", today, now) for status in client.tables()]
+        notes = troubles(client.vitals())
     except UnavailableError:
         entries = [
             entry for entry in latest(history.days(today - ONE_DAY, today)) if entry.pipeline in config.pipelines

@@ -25,10 +25,9 @@ def mute(
     as_json: AsJson = False,
 ) -> None:
     """Accept findings for a time. A key's mute ends early when the key changes."""
-    from reconciler.cli.client import Client
     from reconciler.cli.tables import print_json, print_keys, say
+    from reconciler.client import Client
     from reconciler.status.typed_keys import read_keys
-    from reconciler.web.messages import Muted, MuteRequest, Unmuted, UnmuteRequest
 
     client = Client(url)
     if (list_them or clear) and (duration or reason or (list_them and (clear or keys))):
@@ -44,15 +43,12 @@ def mute(
     if not clear and not (duration and reason):
         raise ReconcilerError("a mute needs an end and a reason, as in: --for 7d --reason 'ticket 12'")
     detail = client.table(table)
-    chosen: list[list[str | int | None]] = [[*parts] for parts in read_keys(keys or [], detail.key_columns, null)]
-    answer: Muted | Unmuted
+    chosen = read_keys(keys or [], detail.key_columns, null)
     if clear:
-        answer = client.post("unmute", Unmuted, UnmuteRequest(table=table, keys=chosen, all=not chosen))
-        count, done, others = answer.unmuted, "Unmuted", "muted"
+        count, done, others = client.unmute(table, chosen, all=not chosen), "unmuted", "muted"
     else:
-        request = MuteRequest(table=table, keys=chosen, all=every, duration=duration or "", reason=reason or "")
-        answer = client.post("mute", Muted, request)
-        count, done, others = answer.muted, "Muted", "findings"
-    print_json(answer) if as_json else print(f"{done} {count:,} finding{'' if count == 1 else 's'}.")
+        count = client.mute(table, chosen, all=every, duration=duration or "", reason=reason or "")
+        done, others = "muted", "findings"
+    print_json({done: count}) if as_json else print(f"{done.title()} {count:,} finding{'' if count == 1 else 's'}.")
     if (left := len(set(map(tuple, chosen))) - count) > 0:
         say(f"warning: {left:,} of the keys named are not {others}, and were left as they are")

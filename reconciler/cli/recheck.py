@@ -21,11 +21,10 @@ def recheck(
     """Have the daemon sweep a table now."""
     from rich.console import Console
 
-    from reconciler.cli.client import Client
     from reconciler.cli.tables import print_tables, text
+    from reconciler.client import Client
     from reconciler.core.versions import SECOND
     from reconciler.durations import parse_duration
-    from reconciler.web.messages import RecheckRequest, TableDetail
 
     try:
         deadline = time.monotonic() + parse_duration(timeout) / SECOND if timeout else float("inf")
@@ -33,7 +32,7 @@ def recheck(
         raise ReconcilerError(f"--timeout: {error}") from None
     client = Client(url)
     before = client.table(table)
-    status = client.post("recheck", TableDetail, RecheckRequest(before.table))
+    status = client.recheck(before.table)
     if not (wait or timeout):
         if as_json:
             print_tables([status], as_json)

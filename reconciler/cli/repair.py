@@ -25,11 +25,10 @@ def repair(
     as_json: AsJson = False,
 ) -> None:
     """Print the Debezium signal that has a table's findings sent again. Sends nothing."""
-    from reconciler.cli.client import Client
     from reconciler.cli.tables import print_json, say
-    from reconciler.repair.signals import Repair
+    from reconciler.client import Client
 
-    answer = Client(url).get("repair", Repair, table=table, limit=limit, whole_table=str(whole_table).lower())
+    answer = Client(url).repair(table, limit=limit, whole_table=whole_table)
     if as_json:
         print_json(answer)
         return

@@ -1,6 +1,5 @@
 """`status`, `stuck` and `key`: from the tables down to one row."""
 
-import json
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +8,7 @@ import typer
 from reconciler.cli.options import DEFAULT_URL, AsJson, Null, TableName, Url
 
 if TYPE_CHECKING:
-    from reconciler.cli.client import Client
+    from reconciler.client import Client
     from reconciler.status.types import StuckPage
 
 _AnyTable = Annotated[str | None, typer.Argument(metavar="TABLE", help="By default, all.", show_default=False)]
@@ -21,18 +20,16 @@ def _filter(metavar: str, text: str) -> Any:
 
 def status(table: _AnyTable = None, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
     """Show a running daemon's tables, worst first, or one of them in full."""
-    from reconciler.cli.client import Client
     from reconciler.cli.tables import print_facts, print_tables, say
+    from reconciler.client import Client
     from reconciler.status import verdicts
-    from reconciler.status.types import Vitals
-    from reconciler.web.messages import TableList
 
     client = Client(url)
-    statuses = [client.table(table)] if table else client.get("tables", TableList).tables
+    statuses = [client.table(table)] if table else client.tables()
     print_tables(list(statuses), as_json)
     if table and not as_json:
         print_facts(verdicts.table_facts(statuses[0]))
-    for trouble in verdicts.troubles(client.get("vitals", Vitals)):
+    for trouble in verdicts.troubles(client.vitals()):
         say(f"warning: {trouble}")
 
 
@@ -53,9 +50,8 @@ def stuck(
     as_json: AsJson = False,
 ) -> None:
     """List findings, oldest first."""
-    from reconciler.cli.client import Client
     from reconciler.cli.tables import print_json, print_keys, say
-    from reconciler.web.messages import TableList
+    from reconciler.client import Client
 
     client = Client(url)
     filters = {"table": table, "state": state, "cause": cause, "older_than": older_than, "newer_than": newer_than}
@@ -67,7 +63,7 @@ def stuck(
     if page.next:
         say(f"There are more. Add --all, or go on with --after {page.next}")
     if not page.keys:
-        statuses = [client.table(table)] if table else client.get("tables", TableList).tables
+        statuses = [client.table(table)] if table else client.tables()
         doubted = [s for s in statuses if s.verdict not in ("ok", "diverged")]
         if doubted or not statuses:
             say("warning: not everything could be judged; `reconciler status` says why")
@@ -79,7 +75,7 @@ def listed(client: "Client", limit: int, after: str | None = None, **filters: st
     whole = StuckPage([], after)
     while len(whole.keys) < limit:
         size = min(limit - len(whole.keys), MAX_PAGE_SIZE)
-        page = client.get("stuck", StuckPage, limit=size, after=whole.next, **filters)
+        page = client.stuck_page(size, whole.next, **filters)
         whole.keys += page.keys
         whole.next = page.next
         if not page.next:
@@ -97,18 +93,17 @@ def key(
     as_json: AsJson = False,
 ) -> None:
     """Tell one key's story: source, topic, warehouse, cause and next step."""
-    from reconciler.cli.client import Client
     from reconciler.cli.tables import console, print_facts, print_json, state_text, text
+    from reconciler.client import Client
     from reconciler.status import stories, verdicts
     from reconciler.status.typed_keys import read_keys, wrong_length
-    from reconciler.status.types import KeyStory
 
     client = Client(url)
     columns = client.table(table).key_columns
     keys = read_keys(parts, columns, null)
     if len(keys) != 1:
         raise wrong_length(columns)
-    story = client.get("key", KeyStory, table=table, key_json=json.dumps(keys[0]))
+    story = client.key(table, *keys[0])
     if as_json:
         print_json(story)
         return

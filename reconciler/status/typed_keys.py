@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from reconciler.status.types import BadRequestError
 
@@ -28,6 +28,10 @@ def read_keys(words: Sequence[str], columns: Sequence[str], null: str | None = N
             raise
         keys = [list(words[start : start + len(columns)]) for start in range(0, len(words), len(columns))]
     return [[None if part == null else part for part in parts] for parts in keys]
+
+
+def as_text(parts: Iterable[str | int | None]) -> list[str | None]:
+    return [None if part is None else str(part) for part in parts]
 
 
 def wrong_length(columns: Sequence[str], parameter: str = "key") -> BadRequestError:

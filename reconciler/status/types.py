@@ -18,8 +18,12 @@ MAX_PAGE_SIZE: Final = 1000
 LATENCY_BUCKETS_S: Final = (1.0, 5.0, 15.0, 60.0, 300.0, 1800.0)
 
 
-class UnknownTableError(ReconcilerError):
-    """Answered with 404. The message lists the near names."""
+class NotFoundError(ReconcilerError):
+    """Answered with 404."""
+
+
+class UnknownTableError(NotFoundError):
+    """The message lists the near names."""
 
 
 class BadRequestError(ReconcilerError):

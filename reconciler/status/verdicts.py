@@ -8,6 +8,7 @@ from reconciler.durations import now_us, show_duration
 from reconciler.status.types import VERDICTS, TableStatus, Vitals
 
 FINDING_STATES = ("missing", "stale", "extra", "differs", "duplicate")
+LISTED_STATES = (*FINDING_STATES, "unverified", "in_flight", "muted")
 CAUSES = ("not_captured", "loader_behind", "not_loaded", "lost_after_load", "unknown")
 
 

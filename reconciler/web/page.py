@@ -14,12 +14,11 @@ from aiohttp import web
 from reconciler.core.keys import Parts
 from reconciler.core.versions import iso
 from reconciler.durations import now_us
-from reconciler.status import stories, verdicts
+from reconciler.status import answers, stories, verdicts
+from reconciler.status.messages import MAX_REASON_LENGTH, MuteRequest, UnmuteRequest
 from reconciler.status.typed_keys import read_key
 from reconciler.status.types import Service
-from reconciler.web import questions
-from reconciler.web.messages import MAX_REASON_LENGTH, MuteRequest, UnmuteRequest
-from reconciler.web.questions import Parameters
+from reconciler.web.parameters import Parameters, stuck_query
 
 TABLES_PER_PAGE = 100
 
@@ -53,7 +52,7 @@ _templates.globals |= {
     "show_key": verdicts.show_key,
     "verdicts": verdicts,
     "stories": stories,
-    "LISTED_STATES": questions.LISTED_STATES,
+    "LISTED_STATES": verdicts.LISTED_STATES,
     "MAX_REASON_LENGTH": MAX_REASON_LENGTH,
 }
 
@@ -93,11 +92,11 @@ def _render(template: str, status: int = 200, **values: Any) -> web.Response:
 def _show(service: Service, given: Parameters) -> web.Response:
     troubles = verdicts.troubles(service.vitals())
     if (sought := given.text("find")) is not None:
-        table = questions.detail(service, given.required("table"))
+        table = answers.detail(service, given.required("table"))
         return _found(service, table.table, sought, table.key_columns)
     if parts := given.key():
-        story = questions.story(service, given.required("table"), parts)
-        columns = questions.detail(service, story.table).key_columns
+        story = answers.story(service, given.required("table"), parts)
+        columns = answers.detail(service, story.table).key_columns
         return _render("key.html", troubles=troubles, story=story, columns=columns)
     if given.text("view") == "stuck" or any(map(given.text, _FILTERS)):
         return _render("stuck.html", troubles=troubles, **_stuck(service, given))
@@ -127,11 +126,11 @@ def _tables(service: Service, given: Parameters) -> dict[str, Any]:
 
 
 def _stuck(service: Service, given: Parameters) -> dict[str, Any]:
-    query = questions.stuck_query(service, given)
+    query = stuck_query(service, given)
     found = service.stuck(query)
     filters = {name: given.text(name) or "" for name in _FILTERS} | {"view": "" if query.table else "stuck"}
     return {
-        "table": questions.detail(service, query.table) if query.table else None,
+        "table": answers.detail(service, query.table) if query.table else None,
         "keys": found.keys,
         "filters": filters,
         "next": link(**filters, after=found.next) if found.next else None,
@@ -151,15 +150,15 @@ def _back(given: Parameters, **more: str) -> str:
 
 def _mute(service: Service, given: Parameters) -> str:
     request = MuteRequest(**_chosen(given), duration=given.required("for"), reason=given.required("reason"))
-    questions.mute(service, request)
+    answers.mute(service, request)
     return _back(given, state="muted")
 
 
 def _unmute(service: Service, given: Parameters) -> str:
-    questions.unmute(service, UnmuteRequest(**_chosen(given)))
+    answers.unmute(service, UnmuteRequest(**_chosen(given)))
     return _back(given)
 
 
 def _recheck(service: Service, given: Parameters) -> str:
-    questions.recheck(service, given.required("table"))
+    answers.recheck(service, given.required("table"))
     return _back(given)

@@ -10,10 +10,11 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from reconciler.repair.signals import Repair
+from reconciler.repair.signals import Repair, repair
+from reconciler.status import answers, messages
 from reconciler.status.types import MAX_PAGE_SIZE, BadRequestError, KeyStory, Service, StuckPage, Vitals
-from reconciler.status.verdicts import CAUSES
-from reconciler.web import messages, questions
+from reconciler.status.verdicts import CAUSES, LISTED_STATES
+from reconciler.web.parameters import Parameters, stuck_query
 
 PREFIX = "/api/v1/"
 
@@ -38,6 +39,11 @@ def _parameter(description: str, required: bool = False, **schema: Any) -> dict[
     return {"description": description, "required": required, "schema": {"type": "string"} | schema}
 
 
+def _repair(service: Service, given: Parameters) -> Repair:
+    limit = given.number("limit", MAX_PAGE_SIZE, messages.MAX_KEYS_PER_REQUEST)
+    return repair(service, answers.status(service, given.required("table")), limit, given.flag("whole_table"))
+
+
 _TABLE = {"table": _parameter("`<pipeline>.<table>`", required=True)}
 
 ROUTES = (
@@ -46,17 +52,17 @@ ROUTES = (
         "table",
         "One table's status, with its key columns",
         messages.TableDetail,
-        lambda service, given: questions.detail(service, given.required("table")),
+        lambda service, given: answers.detail(service, given.required("table")),
         _TABLE,
     ),
     Route(
         "stuck",
         "A page of findings, oldest first",
         StuckPage,
-        lambda service, given: service.stuck(questions.stuck_query(service, given)),
+        lambda service, given: service.stuck(stuck_query(service, given)),
         {
             "table": _parameter("By default, all"),
-            "state": _parameter("By default, every finding that is not muted", enum=questions.LISTED_STATES),
+            "state": _parameter("By default, every finding that is not muted", enum=LISTED_STATES),
             "cause": _parameter("By default, all", enum=CAUSES),
             "older_than": _parameter("A duration, such as `15m`"),
             "newer_than": _parameter("A duration, such as `2h`"),
@@ -68,7 +74,7 @@ ROUTES = (
         "key",
         "One key's story",
         KeyStory,
-        lambda service, given: questions.story(service, given.required("table"), given.key()),
+        lambda service, given: answers.story(service, given.required("table"), given.key()),
         _TABLE
         | {
             "key": _parameter("Once for each part of the key", type="array", items={"type": "string"}),
@@ -79,7 +85,7 @@ ROUTES = (
         "repair",
         "The Debezium signal that has the findings sent again. Sends nothing.",
         Repair,
-        questions.repair,
+        _repair,
         _TABLE
         | {
             "limit": _parameter(
@@ -89,13 +95,13 @@ ROUTES = (
         },
     ),
     Route("vitals", "This process's own health and counters", Vitals, lambda service, _: service.vitals()),
-    Route("mute", "Accept findings for a time", messages.Muted, questions.mute, body=messages.MuteRequest),
-    Route("unmute", "End mutes", messages.Unmuted, questions.unmute, body=messages.UnmuteRequest),
+    Route("mute", "Accept findings for a time", messages.Muted, answers.mute, body=messages.MuteRequest),
+    Route("unmute", "End mutes", messages.Unmuted, answers.unmute, body=messages.UnmuteRequest),
     Route(
         "recheck",
         "Ask for a sweep. The table is `sweeping` until its verdicts are in.",
         messages.TableDetail,
-        lambda service, request: questions.recheck(service, request.table),
+        lambda service, request: answers.recheck(service, request.table),
         body=messages.RecheckRequest,
         status=202,
     ),
@@ -116,7 +122,7 @@ def api_routes(service: Service) -> list[web.RouteDef]:
 
 def _served(service: Service, route: Route) -> web.RouteDef:
     async def handle(request: web.Request) -> web.Response:
-        given: Any = questions.Parameters(request.query.items(), route.parameters)
+        given: Any = Parameters(request.query.items(), route.parameters)
         if route.body:
             try:
                 given = msgspec.json.decode(await request.read(), type=route.body)

@@ -15,10 +15,9 @@ from reconciler.config import Config
 from reconciler.config.values import split_listen
 from reconciler.core.errors import ConfigError, ReconcilerError, UnavailableError
 from reconciler.logs import scrub
-from reconciler.status.types import BadRequestError, Service, UnknownTableError
+from reconciler.status.messages import Failure
+from reconciler.status.types import BadRequestError, NotFoundError, Service
 from reconciler.web import access, metrics, page
-from reconciler.web.messages import Failure
-from reconciler.web.questions import UnknownKeyError
 from reconciler.web.routes import api_routes, json_response
 
 MAX_BODY_BYTES = 4 * 2**20
@@ -30,8 +29,7 @@ _STATUSES = (
     (BadRequestError, 400),
     (access.UnauthorizedError, 401),
     (access.ForbiddenError, 403),
-    (UnknownTableError, 404),
-    (UnknownKeyError, 404),
+    (NotFoundError, 404),
     (UnavailableError, 503),
 )
 _HEADERS = {

@@ -149,7 +149,7 @@ def test_a_wrong_token_and_an_absent_daemon_are_named(service, monkeypatch):
 
 
 def test_a_fault_of_ours_exits_2_and_shows_no_locals():
-    with mock.patch("reconciler.cli.client.Client", side_effect=KeyError("table")):
+    with mock.patch("reconciler.client.Client", side_effect=KeyError("table")):
         done = reconciler("status", "--url", "http://localhost/hush")
     assert (done.status, "KeyError" in done.err, "hush" in done.err) == (2, True, False)
 
