@@ -76,16 +76,20 @@ def match(
 
 
 def _or_spelt(column: Column, value: str, held_in: Column, text: str) -> str:
-    """The other ways in which loaders write a normalised value into a text column."""
+    return "".join(f" OR {spelt} = {held}" for spelt, held in text_spellings(column, value, held_in, text))
+
+
+def text_spellings(column: Column, value: str, held_in: Column, text: str) -> list[tuple[str, str]]:
+    """The other ways in which loaders write a normalised value into a text column, as pairs that are then equal."""
     text = f"rtrim({text}, ' ')" if held_in.padded else text
     if column.kind is Kind.BINARY:
         digits = rf"regexp_replace(lower({text}), '^(\\x|0x)', '')"
         digits = f"CASE WHEN {text} LIKE '________-____-____-____-%' THEN replace({digits}, '-', '') ELSE {digits} END"
-        return f" OR lower(hex({value})) = {digits} OR base64({value}) = {text}"
+        return [(f"lower(hex({value}))", digits), (f"base64({value})", text)]
     if column.kind is Kind.DOCUMENT:
         # The string "12" is rightly stored as 12, which as JSON is a number.
-        return f""" OR CASE WHEN starts_with({value}, '"') THEN try({value} ->> '$') = {text} ELSE false END"""
-    return ""
+        return [(f"""CASE WHEN starts_with({value}, '"') THEN try({value} ->> '$') END""", text)]
+    return []
 
 
 def _domain(old: Column, new: Column) -> Domain:
