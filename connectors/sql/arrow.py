@@ -52,9 +52,12 @@ def from_csv(lines: bytes, columns: Sequence[Column]) -> pa.RecordBatch:
 
 
 def conform(batch: pa.RecordBatch, columns: Sequence[Column]) -> pa.RecordBatch:
-    """Casts a database's own Arrow types. Raises ValueError for a value that is not of its column's kind."""
+    """Casts Arrow types, and parses text. Raises ValueError for a value that is not of its column's kind."""
     arrays = []
     for array, column in zip(batch.columns, columns, strict=True):
+        if array.type == pa.string():
+            arrays.append(from_text(array, column))
+            continue
         try:
             array = array.cast(arrow_type(column))
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
@@ -64,6 +67,12 @@ def conform(batch: pa.RecordBatch, columns: Sequence[Column]) -> pa.RecordBatch:
             ) from None
         arrays.append(from_text(array, column) if column.kind is Kind.DECIMAL else array)
     return pa.RecordBatch.from_arrays(arrays, [column.name for column in columns])
+
+
+def text_batch(rows: Sequence[Sequence[str | bytes | None]]) -> pa.RecordBatch:
+    """A driver's rows of printed values, ready for `conform`. There must be a row."""
+    arrays = [pa.array(values, pa.string()) for values in zip(*rows, strict=True)]
+    return pa.RecordBatch.from_arrays(arrays, [str(place) for place in range(len(arrays))])
 
 
 def resized(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -121,6 +130,8 @@ def _one_by_one(texts: pa.Array, column: Column) -> pa.Array:
 
 
 def _from_hex(texts: pa.Array) -> pa.Array:
+    if texts.offset:  # The buffers of a slice are those of the whole array.
+        texts = pa.concat_arrays([texts])
     validity, offsets, digits = texts.buffers()
     ends = pa.Array.from_buffers(pa.int32(), len(texts) + 1, [None, offsets])
     one = pa.Array.from_buffers(pa.uint8(), 1, [None, pa.py_buffer(b"\x01")]).cast(pa.int32())[0]

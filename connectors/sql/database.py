@@ -1,17 +1,15 @@
-"""A SQL database: its connection, its errors, and the statements that differ only in their spelling."""
+"""A SQL database: the statements that differ only in their spelling."""
 
-import contextlib
 import itertools
-import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
 
-from reconciler.core.address import Address
+from connectors.sql.connection import Connector
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.errors import ConfigError, DatabaseError
 from reconciler.core.protocols import Range
@@ -21,8 +19,6 @@ if TYPE_CHECKING:
 
 BATCH_BYTES = 8 << 20
 BATCH_ROWS = 100_000
-# Servers and firewalls drop idle connections, and the next statement would fail for no fault of the database.
-_MAX_IDLE_S = 50
 
 Literals = tuple[str | None, ...]
 """A key's values as SQL. None is NULL."""
@@ -32,26 +28,12 @@ class UnfitValueError(DatabaseError):
     """The database refused a value, perhaps because its column cannot hold it."""
 
 
-class SqlDatabase(ABC):
+class SqlDatabase(Connector):
     dialect: str
     default_schema: str
     _quote_mark: ClassVar[str] = '"'
     _keys_per_statement: ClassVar[int] = 1000
     _statement_characters: ClassVar[int] = 800_000  # BigQuery takes a million.
-    _keeps_connection: ClassVar[bool] = True
-
-    def __init__(self, address: Address) -> None:
-        self._address = address
-        self._idle: Any = None
-        self._idle_since = 0.0
-
-    @abstractmethod
-    def _connect(self) -> Any:
-        """A read-only connection, with a `close` method."""
-
-    @abstractmethod
-    def _explain(self, error: Exception) -> tuple[type[DatabaseError], str] | None:
-        """What to raise for an error of the driver's; None for any other."""
 
     @abstractmethod
     def _rows(self, sql: str, table: Table | None = None) -> Sequence[Sequence[Any]]:
@@ -69,16 +51,11 @@ class SqlDatabase(ABC):
     def _query_columns(self, query: Table) -> Iterable[Column]: ...
 
     def describe_query(self, query: str) -> Table:
-        query = _one_statement(query, self.dialect)
-        columns = tuple(self._query_columns(Table("", "query", query=query)))
-        if repeated := [name for name, times in Counter(column.name for column in columns).items() if times > 1]:
-            raise DatabaseError(f"the query returns two columns named {repeated[0]}; rename one with AS")
-        return Table("", "query", columns, query=query)
+        query = one_statement(query, self.dialect)
+        return query_table(query, self._query_columns(Table("", "query", query=query)))
 
     def filtered(self, table: Table, predicate: str) -> Table:
-        predicate = _one_predicate(predicate, self.dialect)
-        # A predicate may end in a comment.
-        return replace(table, where=f"({table.where}\n) AND ({predicate}\n)" if table.where else predicate)
+        return with_filter(table, predicate, self.dialect)
 
     def split(self, table: Table, parts: int) -> list[Range]:
         return [None]
@@ -93,53 +70,10 @@ class SqlDatabase(ABC):
         self, table: Table, columns: Sequence[Column], key: Sequence[Column], values: Sequence[Sequence[Any]]
     ) -> Iterator["pa.RecordBatch"]:
         wanted = list(dict.fromkeys(literals for value in values for literals in self._spellings(value, key)))
-        chunks = list(self._chunks(wanted))
-        if len(chunks) == 1:
-            yield from self._fetch(table, columns, key, wanted)
-            return
-        # Under a collation, values in two statements can match one row, which would then look like a duplicate.
-        read = [*columns, *(column for column in key if column not in columns)]
-        earlier: set[tuple[Any, ...]] = set()
-        for chunk in chunks:
-            found = []
-            for batch in self._fetch(table, read, key, chunk):
-                held = list(zip(*(batch.column(read.index(column)).to_pylist() for column in key), strict=True))
-                found += held
-                if not earlier.isdisjoint(held):
-                    batch = batch.filter([value not in earlier for value in held])
-                yield batch.select(range(len(columns)))
-            earlier.update(found)
-
-    def close(self) -> None:
-        connection, self._idle = self._idle, None
-        _close(connection)
-
-    @contextlib.contextmanager
-    def _session(self, table: Table | None = None) -> Iterator[Any]:
-        """Lends the connection, so a call made during an unfinished scan gets another. A failure closes it."""
-        if time.monotonic() - self._idle_since > _MAX_IDLE_S:
-            self.close()
-        connection, self._idle = self._idle, None
-        try:
-            connection = connection or self._connect()
-            yield connection
-            if self._keeps_connection and self._idle is None:
-                self._idle, self._idle_since, connection = connection, time.monotonic(), None
-        except Exception as error:
-            explained = (type(error), str(error)) if isinstance(error, DatabaseError) else self._explain(error)
-            if explained is None:
-                raise
-            raise self._error(table, explained[1], explained[0]) from None
-        finally:
-            _close(connection)
-
-    def _error(self, table: Table | None, cause: str, kind: type[DatabaseError] = DatabaseError) -> DatabaseError:
-        what = "" if table is None else "the query on " if table.query else f"{table.schema}.{table.name} in "
-        return kind(f"cannot read {what}{self._address}: {' '.join(self._address.scrub(cause).split())[:600]}")
+        return fetch_in_chunks(partial(self._fetch, table), columns, key, list(self._chunks(wanted)))
 
     def _quote(self, name: str) -> str:
-        mark = self._quote_mark
-        return mark + name.replace(mark, mark * 2) + mark
+        return quoted(name, self._quote_mark)
 
     def _names(self, columns: Iterable[Column]) -> str:
         return ", ".join(self._quote(column.name) for column in columns)
@@ -158,8 +92,8 @@ class SqlDatabase(ABC):
         return f"{self._quote(table.schema or self.default_schema)}.{self._quote(table.name)}"
 
     def _spellings(self, value: Sequence[Any], key: Sequence[Column]) -> Iterable[Literals]:
-        if any(isinstance(part, str) and part.encode(errors="replace").decode() != part for part in value):
-            return []  # Half of a surrogate pair, which no database holds.
+        if not all(map(is_storable, value)):
+            return []
         pairs = zip(value, key, strict=True)
         return itertools.product(*([None] if part is None else self._literals(part, column) for part, column in pairs))
 
@@ -220,6 +154,53 @@ class SqlDatabase(ABC):
         return "(" + " OR ".join(" AND ".join(map("{} = {}".format, names, row)) for row in rows) + ")"
 
 
+def fetch_in_chunks(
+    fetch: Callable[[Sequence[Column], Sequence[Column], Any], Iterator["pa.RecordBatch"]],
+    columns: Sequence[Column],
+    key: Sequence[Column],
+    chunks: Sequence[Any],
+) -> Iterator["pa.RecordBatch"]:
+    """Calls `fetch(columns, key, chunk)` for each chunk of a look-up's values, and yields each row once."""
+    if len(chunks) == 1:
+        yield from fetch(columns, key, chunks[0])
+        return
+    # Under a collation, values in two statements can match one row, which would then look like a duplicate.
+    read = [*columns, *(column for column in key if column not in columns)]
+    earlier: set[tuple[Any, ...]] = set()
+    for chunk in chunks:
+        found = []
+        for batch in fetch(read, key, chunk):
+            held = list(zip(*(batch.column(read.index(column)).to_pylist() for column in key), strict=True))
+            found += held
+            if not earlier.isdisjoint(held):
+                batch = batch.filter([value not in earlier for value in held])
+            yield batch.select(range(len(columns)))
+        earlier.update(found)
+
+
+def query_table(query: str, columns: Iterable[Column]) -> Table:
+    columns = tuple(columns)
+    if repeated := [name for name, times in Counter(column.name for column in columns).items() if times > 1]:
+        raise DatabaseError(f"the query returns two columns named {repeated[0]}; rename one with AS")
+    return Table("", "query", columns, query=query)
+
+
+def with_filter(table: Table, predicate: str, dialect: str | None) -> Table:
+    predicate = one_predicate(predicate, dialect)
+    # A predicate may end in a comment.
+    return replace(table, where=f"({table.where}\n) AND ({predicate}\n)" if table.where else predicate)
+
+
+def is_storable(value: Any) -> bool:
+    """False for text with half of a surrogate pair, which no database holds."""
+    return not isinstance(value, str) or value.encode(errors="replace").decode() == value
+
+
+def quoted(text: str, mark: str = "'") -> str:
+    """A string or a name in standard SQL."""
+    return mark + text.replace(mark, mark * 2) + mark
+
+
 def is_named(name: str, names: Collection[str] | None) -> bool:
     return names is None or name.casefold() in map(str.casefold, names)
 
@@ -249,7 +230,7 @@ def literal_default(expression: str | None) -> str | None:
     return text.lower() if plain else None
 
 
-def _one_statement(query: str, dialect: str) -> str:
+def one_statement(query: str, dialect: str | None) -> str:
     """The query without its closing semicolon. Some databases would run whatever followed another."""
     import sqlglot  # It is slow to import, and only a query needs it.
 
@@ -266,7 +247,7 @@ def _one_statement(query: str, dialect: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _one_predicate(predicate: str, dialect: str) -> str:
+def one_predicate(predicate: str, dialect: str | None) -> str:
     import sqlglot  # It is slow to import, and only a filter needs it.
 
     predicate = predicate.strip().rstrip("; \n")
@@ -277,9 +258,3 @@ def _one_predicate(predicate: str, dialect: str) -> str:
     if len(conditions) != 1 or conditions[0] is None:
         raise ConfigError(f"{predicate[:200]!r} is not an SQL condition; write what would follow WHERE, as in id > 7")
     return predicate
-
-
-def _close(connection: Any) -> None:
-    if connection is not None:
-        with contextlib.suppress(Exception):
-            connection.close()

@@ -14,18 +14,21 @@ _DAY_S = 86_400
 
 
 class Url:
-    """`known` names the options that the connector takes, beside the timeouts. Case, `-` and `_` do not matter."""
+    """`known` names the options that the connector takes, beside the timeouts. Case, `-` and `_` do not matter.
 
-    def __init__(self, address: Address, known: Collection[str] = ()) -> None:
+    With `passes_on`, other options are kept as they are written, for a library that has too many to list.
+    """
+
+    def __init__(self, address: Address, known: Collection[str] = (), passes_on: bool = False) -> None:
         self._address = address
         self._location, _, query = address.url.partition("?")
         names = {_plain(name): name for name in sorted({*known, "connect_timeout", "read_timeout"})}
         self.options: dict[str, str] = {}
         for option in filter(None, query.split("&")):
             name, _, value = option.partition("=")
-            if _plain(name) not in names:
+            if _plain(name) not in names and not passes_on:
                 raise self.error(f"has the unknown option {name!r}; the options are {', '.join(names.values())}")
-            self.options[names[_plain(name)]] = unquote(value)
+            self.options[names.get(_plain(name), name)] = unquote(value)
         self.connect_timeout_s = self._seconds("connect_timeout", CONNECT_TIMEOUT_S)
         self.read_timeout_s = self._seconds("read_timeout", READ_TIMEOUT_S)
 

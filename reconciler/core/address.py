@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote
 
 from reconciler.core.errors import ConfigError
 
-_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9_-]*)(\+[A-Za-z0-9_]+)?://")
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9_-]*)(\+[A-Za-z0-9_]+)*://")
 # Pasted passwords hold unescaped `@`, `/` and `#`, so the login ends at the last `@` before the options. These can hold
 # one too, as in Azure's `appName=@shop@`.
 _LOGIN = re.compile(
@@ -16,8 +16,11 @@ _LOGIN = re.compile(
 )
 _IN_QUERY = re.compile(r"(?i)(?<=[?&])password=([^&]*)&?")
 _SECRET_OPTION = re.compile(
-    r"(?i)([?&][^=&]*(?:password|passwd|pwd|secret|token|authMechanismProperties)[^=&]*=)([^&]*)"
+    r"(?i)([?&][^=&]*(?:password|passwd|passphrase|pwd|secret|token|authMechanismProperties|credential(?!s)|"
+    r"(?:account|access|master|sas)[._-]?key|sas[._-]|connection[._-]string|odbc_connect|authorization)[^=&]*=)([^&]*)"
 )
+# An option can hold a URL with a login of its own, as written or percent-encoded: an Iceberg catalogue's `uri` does.
+_LOGIN_IN_OPTION = re.compile(r"(?i)(=[\w+%]+(?::|%3A)(?://|%2F%2F)[^&:/]*?(?::|%3A))([^&]*)(?=@|%40)")
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,11 @@ class Address:
         """A driver's message, made safe to show."""
         for other in self.others:
             text = other.scrub(text)
-        secrets = {self.password or "", *(unquote(value) for _, value in _SECRET_OPTION.findall(self.url))} - {""}
+        in_url = [value for _, value in _SECRET_OPTION.findall(self.url) + _LOGIN_IN_OPTION.findall(self.url)]
+        secrets = {self.password or "", *map(unquote, in_url)} - {""}
         for secret in sorted(secrets, key=len, reverse=True):
             text = text.replace(secret, "***").replace(quote(secret, safe=""), "***")
         return _SECRET_OPTION.sub(r"\1***", text)
 
     def __str__(self) -> str:
-        return _SECRET_OPTION.sub(r"\1***", self.url)
+        return _LOGIN_IN_OPTION.sub(r"\1***", _SECRET_OPTION.sub(r"\1***", self.url))

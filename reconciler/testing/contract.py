@@ -41,6 +41,8 @@ class DatabaseContract:
     """The kinds that a column can be declared as."""
     declares_keys: ClassVar[bool] = True
     """Whether the catalogue gives a table's primary key."""
+    keeps_case: ClassVar[bool] = True
+    """False if the database turns every name into lower case."""
     key_name: ClassVar[str] = "id"
     odd_names: ClassVar[Sequence[str]] = ("select", "Mixed Case", "100% %s", 'it\'s "a" `b`', "a\\b; -- {c} ?", "größe")
     """Each names a table and a column."""
@@ -63,6 +65,10 @@ class DatabaseContract:
     def insert(self, name: str, columns: Mapping[str, Kind], rows: Sequence[Row]) -> None:
         """Add rows. Values are as `keys.stored_forms` gives them: a TIME is a timedelta, a TIMESTAMP is in UTC."""
         raise NotImplementedError
+
+    def in_query(self, name: str) -> str:
+        """How a query spells a plain, lower-case name that `create` was given."""
+        return name
 
     @pytest.fixture
     def database(self, url: str) -> Iterator[Database]:
@@ -112,7 +118,8 @@ class DatabaseContract:
     def test_describes_only_the_named_tables_in_any_case(self, database: Database) -> None:
         schema = self._orders(database, [1], "Orders").schema
         self._orders(database, [1], "others")
-        assert [table.name for table in database.describe(schema, ["oRDERS", "absent", "o%", "'"])] == ["Orders"]
+        found = database.describe(schema, ["oRDERS", "absent", "o%", "'"])
+        assert [table.name for table in found] == ["Orders" if self.keeps_case else "orders"]
         assert database.describe(schema, []) == []
         assert database.describe("no_such_schema") == []
 
@@ -232,13 +239,13 @@ class DatabaseContract:
     @_needs("queries")
     def test_a_query_is_read_like_a_table(self, database: Database) -> None:
         self._orders(database, [1, 2, 3])
-        name = self.key_name
-        query = database.describe_query(f"SELECT {name}, updated_at FROM orders WHERE {name} > 1 AND 'a' LIKE '%';\n")
+        name, moment, orders = map(self.in_query, (self.key_name, "updated_at", "orders"))
+        query = database.describe_query(f"SELECT {name}, {moment} FROM {orders} WHERE {name} > 1 AND 'a' LIKE '%';\n")
         assert database.dialect
         assert [column.kind for column in query.columns] == [Kind.INT, Kind.TIMESTAMP]
         assert [key for part in database.split(query, 2) for key in self._ids(database, query, part)] == ["2", "3"]
         assert self._fetched(database, query, ["1", "2"]) == ["2"]
-        assert database.count(database.describe_query("SELECT * FROM orders -- all of them")) == 3
+        assert database.count(database.describe_query(f"SELECT * FROM {orders} -- all of them")) == 3
 
     @_needs("queries")
     def test_a_query_cannot_write(self, database: Database) -> None:

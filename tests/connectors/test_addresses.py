@@ -31,6 +31,13 @@ from tests.stack.waiting import free_port
             "mongodb://db/?authMechanismProperties=***",
             None,
         ),
+        ("sqlalchemy+mssql+pyodbc://me:pw@db/shop?driver=x", "sqlalchemy+mssql+pyodbc://me@db/shop?driver=x", "pw"),
+        ("sqlalchemy+mssql:///?odbc_connect=UID%3Dme%3BPWD%3Dpw", "sqlalchemy+mssql:///?odbc_connect=***", None),
+        ("iceberg://c/n?uri=postgresql://me:p@w@db/c&a=b", "iceberg://c/n?uri=postgresql://me:***@db/c&a=b", None),
+        ("iceberg://c/n?uri=mysql%3A%2F%2Fme%3Apw%40db", "iceberg://c/n?uri=mysql%3A%2F%2Fme%3A***%40db", None),
+        ("iceberg://c/n?uri=http://rest:81&credential=me:pw", "iceberg://c/n?uri=http://rest:81&credential=***", None),
+        ("delta+az://lake/n?azure_storage_account_key=pw", "delta+az://lake/n?azure_storage_account_key=***", None),
+        ("bigquery://p/d?credentials_path=/key.json", "bigquery://p/d?credentials_path=/key.json", None),
         ("sqlite:////data/a:b@c.db", "sqlite:////data/a:b@c.db", None),
     ],
 )
