@@ -13,6 +13,7 @@ from uuid import UUID
 
 from connectors.sql.database import BATCH_BYTES, is_named, literal_default, sized
 from connectors.sql.paged import PagedDatabase, pieces
+from connectors.sql.signals import SqlSignals
 from connectors.sql.url import Url
 from reconciler.core import versions
 from reconciler.core.address import Address
@@ -65,6 +66,7 @@ class _Connection(sqlite3.Connection):
 
 class SQLite(PagedDatabase):
     dialect = "sqlite"
+    signal_dialect = SqlSignals("sqlite")
     spellings = _SPELLINGS
     default_schema = "main"
     _quote_mark = "`"  # In double quotes, the name of a missing column would be read as text.

@@ -8,6 +8,7 @@ from typing import Any
 from reconciler.core.address import Address
 from reconciler.core.errors import ConfigError
 from reconciler.core.protocols import Database, EventFormat
+from reconciler.core.signals import SignalDialect, Signalling
 from reconciler.core.spellings import Spellings, Spelt
 from reconciler.spelling import nearest
 
@@ -29,6 +30,11 @@ def spellings_of(database: Database) -> Spellings | None:
         return None
     spellings = getattr(_load(DATABASES, database.dialect, "dialect"), "spellings", None)
     return spellings if isinstance(spellings, Spellings) else None
+
+
+def signal_dialect(scheme: str) -> SignalDialect | None:
+    connector = _load(DATABASES, scheme, "URL scheme")
+    return connector.signal_dialect if isinstance(connector, Signalling) else None
 
 
 def open_format(name: str, settings: Mapping[str, str], schema_registry: Mapping[str, str] | None) -> EventFormat:

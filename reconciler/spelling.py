@@ -1,9 +1,13 @@
-"""The second half of an error about a name that does not exist."""
+"""Small pieces of messages: the names that are near a wrong one, and plurals."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 _LISTED = 12
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

@@ -16,6 +16,7 @@ from pymongo.errors import OperationFailure, PyMongoError
 
 from connectors.mongodb import sampling, values
 from connectors.mongodb.sampling import Document
+from connectors.mongodb.signals import MongoSignals
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.errors import ConfigError, DatabaseError, MissingTableError
@@ -42,6 +43,7 @@ _FIXES: Final = {
 
 class MongoDB:
     dialect = None
+    signal_dialect = MongoSignals()
 
     def __init__(self, address: Address) -> None:
         self._address = address

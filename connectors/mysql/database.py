@@ -13,6 +13,7 @@ import pymysql
 from pymysql.cursors import SSCursor
 
 from connectors.mysql.columns import printed, result_column, to_column, to_default, type_name
+from connectors.mysql.signals import MySQLSignals
 from connectors.mysql.spellings import SPELLINGS
 from connectors.sql.database import BATCH_BYTES, UnfitValueError, is_named
 from connectors.sql.paged import PagedDatabase, pieces
@@ -39,6 +40,7 @@ _FIXES = {
 
 class MySQL(PagedDatabase):
     dialect = "mysql"
+    signal_dialect = MySQLSignals("mysql")
     spellings = SPELLINGS
     _quote_mark = "`"
 

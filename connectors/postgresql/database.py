@@ -11,6 +11,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from connectors.postgresql.columns import printed, short_field, to_column
 from connectors.postgresql.session import Session
+from connectors.postgresql.signals import PostgreSQLSignals
 from connectors.postgresql.spellings import SPELLINGS
 from connectors.sql.database import UnfitValueError, is_named, tuples
 from connectors.sql.paged import PagedDatabase, pieces
@@ -62,6 +63,7 @@ _FIXES = {
 
 class PostgreSQL(PagedDatabase):
     dialect = "postgres"
+    signal_dialect = PostgreSQLSignals("postgres")
     spellings = SPELLINGS
     default_schema = "public"
     _keys_per_statement = 5000

@@ -7,15 +7,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reconciler.cli.options import DEFAULT_URL, AsJson, TableName, Url
-from reconciler.core.errors import ReconcilerError
+from reconciler.spelling import counted
+from reconciler.status.commands import command
 
 if TYPE_CHECKING:
     from reconciler.repair.signals import Repair
 
+_DEFAULT_LIMIT = 1000
+
 
 def repair(
     table: TableName,
-    limit: Annotated[int, typer.Option(metavar="N", help="Name at most this many keys, up to 10,000.")] = 1000,
+    limit: Annotated[
+        int, typer.Option(metavar="N", help="Name at most this many keys, up to 10,000.")
+    ] = _DEFAULT_LIMIT,
     whole_table: Annotated[bool, typer.Option("--whole-table", help="Have every row sent again.")] = False,
     signal_table: Annotated[
         str | None,
@@ -27,42 +32,25 @@ def repair(
     """Print the Debezium signal that has a table's findings sent again. Sends nothing."""
     from reconciler.cli.tables import print_json, say
     from reconciler.client import Client
+    from reconciler.repair.signals import insert_statement
 
     answer = Client(url).repair(table, limit=limit, whole_table=whole_table)
     if as_json:
         print_json(answer)
         return
+    again = ["--whole-table"] if whole_table else ["--limit", str(limit)] if limit != _DEFAULT_LIMIT else []
     if answer.signal:
-        print(_insert(answer, signal_table) if signal_table else json.dumps(answer.signal))
-    for line in ("", *_how_to_send(answer, signal_table)) if answer.signal else ["No finding needs a snapshot."]:
+        print(insert_statement(answer, signal_table) if signal_table else json.dumps(answer.signal))
+    for line in (
+        ("", *_how_to_send(answer, signal_table, again, url)) if answer.signal else ["No finding needs a snapshot."]
+    ):
         say(line)
-    for line in _what_remains(answer):
+    for line in _what_remains(answer, url):
         say(line)
 
 
-def _insert(answer: "Repair", signal_table: str) -> str:
-    from uuid import uuid4
-
-    from sqlglot import exp
-
-    from reconciler.repair.signals import sql_dialect, sql_text
-
-    assert answer.signal
-    row = {"id": str(uuid4()), "type": answer.signal["type"], "data": answer.signal["data"]}
-    if answer.source_scheme == "mongodb":
-        database, dot, collection = signal_table.partition(".")
-        if not dot:
-            raise ReconcilerError("--signal-table: give the database too, as in shop.debezium_signal")
-        document = json.dumps({"type": row["type"], "data": row["data"]})
-        return f"db.getSiblingDB({json.dumps(database)}).getCollection({json.dumps(collection)}).insertOne({document});"
-    dialect = sql_dialect(answer.source_scheme)
-    name = ".".join(exp.to_identifier(part, quoted=True).sql(dialect) for part in signal_table.split("."))
-    values = [sql_text(text, answer.source_scheme) for text in (row["id"], row["type"], json.dumps(row["data"]))]
-    return f"INSERT INTO {name} VALUES ({', '.join(values)});"
-
-
-def _how_to_send(answer: "Repair", signal_table: str | None) -> list[str]:
-    rows = "every row" if answer.keys is None else f"{answer.keys:,} row{'' if answer.keys == 1 else 's'}"
+def _how_to_send(answer: "Repair", signal_table: str | None, again: list[str], url: str) -> list[str]:
+    rows = "every row" if answer.keys is None else counted(answer.keys, "row")
     lines = [f"This signal has Debezium send {rows} of {answer.table} again. Nothing has been sent."]
     if signal_table:
         assert answer.signal
@@ -72,30 +60,29 @@ def _how_to_send(answer: "Repair", signal_table: str | None) -> list[str]:
     return [
         *lines,
         "Write it to the connector's signal.kafka.topic, with its topic.prefix as the key:",
-        f"  reconciler repair {shlex.quote(answer.table)} | kcat -P -b BROKER -t SIGNAL_TOPIC -k {key}",
+        f"  {command('repair', answer.table, *again, url=url)} | kcat -P -b BROKER -t SIGNAL_TOPIC -k {key}",
         "For a connector that reads signals from a table, add --signal-table NAME.",
     ]
 
 
-def _what_remains(answer: "Repair") -> list[str]:
-    table = shlex.quote(answer.table)
+def _what_remains(answer: "Repair", url: str) -> list[str]:
     lines = []
     if answer.left_out:
         lines.append(
-            f"{answer.left_out:,} more are not named. Run this again once these have healed, "
+            f"The signal leaves out {counted(answer.left_out, 'finding')}. Run this again once these have healed, "
             "or use --limit or --whole-table."
         )
     if answer.extra:
         lines += [
             f"A snapshot sends no deletes, so it cannot heal extra rows ({answer.extra:,}). "
             "List them, delete them in the warehouse, and sweep:",
-            f"  reconciler stuck {table} --state extra --all",
-            f"  reconciler recheck {table} --wait",
+            f"  {command('stuck', answer.table, '--state', 'extra', '--all', url=url)}",
+            f"  {command('recheck', answer.table, '--wait', url=url)}",
         ]
     if answer.duplicate:
         lines += [
             f"A snapshot cannot heal duplicates ({answer.duplicate:,}). "
             "Remove the surplus rows in the warehouse, or set loader.latest_by:",
-            f"  reconciler stuck {table} --state duplicate --all",
+            f"  {command('stuck', answer.table, '--state', 'duplicate', '--all', url=url)}",
         ]
     return lines
