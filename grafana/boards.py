@@ -30,8 +30,8 @@ class _Series:
     def __init__(self, selector: str) -> None:
         self._selector = selector
 
-    def __call__(self, name: str) -> str:
-        return f"cdc_reconciler_{name}{{{self._selector}}}"
+    def __call__(self, name: str, matcher: str = "") -> str:
+        return f"cdc_reconciler_{name}{{{self._selector}{matcher and ', '}{matcher}}}"
 
     def gauge(self, name: str, by: str = "") -> str:
         """`max`, as two workers may both export a table while it changes hands."""
@@ -46,11 +46,12 @@ class _Series:
     def doubt(self) -> str:
         """1 for a table whose counts may not be the whole truth."""
         judging, error, silent = map(self.gauge, ("judging", "table_error", "table_silent"))
-        return f"clamp_max(1 - {judging} + {error} + {silent}, 1)"
+        return f"clamp_max(1 - {judging} + {error} + {silent} + {self.gauge('coverage_gap')}, 1)"
 
     def known(self, count: str) -> str:
-        """A finding always shows. A zero shows only while the table is fully checked."""
-        return f"({count} unless ({count} == 0 and {_SAME_TABLE} {self.doubt()} == 1))"
+        """A finding always shows. A zero shows only for a table that is `ok`, or that has findings of another kind."""
+        unsure = self("table_verdict", 'verdict!~"ok|diverged"')
+        return f"({count} unless ({count} == 0 and {_SAME_TABLE} {unsure} == 1))"
 
     def findings(self) -> str:
         return self.known(f"sum by (pipeline, table) ({self.gauge('divergent_keys', 'state')})")
@@ -124,7 +125,9 @@ def fleet() -> dashboard.Dashboard:
         _board("fleet", "All tables", "7d").with_variable(_choice("pipeline", _Series(_WORKERS)("pipeline_errors"))),
         figure("Findings", "Keys that are wrong in the warehouse.", f"sum({of.findings()})", steps=ANY_IS_BAD),
         figure("Diverged tables", "Tables with a finding.", f"sum({of.findings()} > bool 0)", steps=ANY_IS_BAD),
-        figure("Not fully checked", "Tables in error, silent or not judged.", f"sum({of.doubt()})", steps=ANY_IS_DOUBT),
+        figure(
+            "Not fully checked", "In error, silent, not judged or with a gap.", f"sum({of.doubt()})", steps=ANY_IS_DOUBT
+        ),
         figure("Oldest finding", "How long the oldest has lasted.", f"max({oldest})", "s", absent="-"),
         figure("Muted", "Findings that someone has accepted for a time.", f"sum({of.gauge('muted_keys')})"),
         figure("Tables", "All that are watched.", f"count({of.gauge('judging')})"),
@@ -139,6 +142,16 @@ def fleet() -> dashboard.Dashboard:
         ),
         chart("Findings by pipeline", "New tables included.", {"{{pipeline}}": f"sum by (pipeline) ({of.findings()})"}),
         chart("Findings by cause", "Which hop lost them.", {"{{cause}}": f"sum by (cause) ({causes})"}),
+        chart(
+            "Tables by verdict",
+            "Only ok is an all-clear.",
+            {"{{verdict}}": f"sum by (verdict) ({of.gauge('table_verdict', 'verdict')})"},
+        ),
+        chart(
+            "Tables with a gap",
+            "Loss in these could go unseen. `reconciler status` says how to close each gap.",
+            {"{{kind}}": f"sum by (kind) ({of.gauge('coverage_gap', 'kind')})"},
+        ),
     )
 
 
@@ -155,7 +168,7 @@ def one_table() -> dashboard.Dashboard:
         figure("Diff", "Findings as a share of the table's keys.", of.percent(), "percent", PERCENT),
         figure("Findings", "Click for the keys.", of.findings(), steps=ANY_IS_BAD).data_links([link("Keys", stuck)]),
         figure(
-            "Fully checked", "Judged, and neither in error nor silent.", f"1 - {of.doubt()}", "bool_yes_no", ZERO_IS_BAD
+            "Fully checked", "Judged, with no error, silence or gap.", f"1 - {of.doubt()}", "bool_yes_no", ZERO_IS_BAD
         ),
         figure("Keys", "Keys that the table is known to have.", of.gauge("tracked_keys")),
         figure("Since last change", "Long may mean a dead connector.", of.age("last_change_timestamp_seconds"), "s"),
@@ -168,6 +181,8 @@ def one_table() -> dashboard.Dashboard:
             "Which hop lost them.",
             {"{{cause}}": of.known(of.gauge("divergent_keys_by_cause", "cause"))},
         ),
+        chart("Verdict", "Only ok is an all-clear.", {"{{verdict}}": of.gauge("table_verdict", "verdict")}, "none"),
+        chart("Gaps", "1 while loss could go unseen.", {"{{kind}}": of.gauge("coverage_gap", "kind")}, "none"),
         chart(
             "Other unsettled keys",
             "Not counted as findings.",

@@ -13,10 +13,12 @@ import msgspec
 
 from reconciler.core.errors import ConfigError, ReconcilerError, UnavailableError
 from reconciler.repair.signals import Repair
+from reconciler.status.commands import DEFAULT_URL
 from reconciler.status.messages import (
     Failure,
     Muted,
     MuteRequest,
+    RecheckedTables,
     RecheckRequest,
     TableDetail,
     TableList,
@@ -34,7 +36,6 @@ from reconciler.status.types import (
     Vitals,
 )
 
-DEFAULT_URL = "http://127.0.0.1:8642"
 TIMEOUT_S = 60.0
 
 _ERRORS: dict[int, type[ReconcilerError]] = {400: BadRequestError, 404: NotFoundError, 503: UnavailableError}
@@ -121,6 +122,9 @@ class Client:
     def recheck(self, table: str) -> TableDetail:
         """Asks for a sweep, and does not wait for it."""
         return self._post("recheck", TableDetail, RecheckRequest(table))
+
+    def recheck_all(self) -> RecheckedTables:
+        return self._post("recheck", RecheckedTables, RecheckRequest(all=True))
 
     def mute(self, table: str, keys: Iterable[_Key] = (), *, duration: str, reason: str, all: bool = False) -> int:
         request = MuteRequest(table=table, keys=list(map(list, keys)), all=all, duration=duration, reason=reason)

@@ -1,5 +1,5 @@
 # Alerts for cdc-reconciler, which must be scraped as the job `cdc-reconciler`.
-# Put the address of your copy of the runbook in place of docs/alerts.md.
+# Put the address of your copy of the runbook in place of docs/alerts.md, and your daemon's in place of 127.0.0.1:8642.
 groups:
   # One group, so that each alert sees the series that were recorded a moment before.
   - name: cdc-reconciler
@@ -36,6 +36,7 @@ groups:
           summary: "Findings have grown in {{ $value }} tables of {{ $labels.pipeline }}"
           description: "Its loader or its connector has probably stopped. Run: reconciler status"
           runbook_url: docs/alerts.md#cdcpipelinediverging
+          page_url: "http://127.0.0.1:8642/?view=stuck"
       - alert: CdcDiffCritical
         expr: |
           (table:cdc_reconciler_diff_percent:max >= 1)
@@ -47,6 +48,7 @@ groups:
           summary: &diverged '{{ $value | printf "%.3g" }}% of {{ $labels.pipeline }}.{{ $labels.table }} has diverged'
           description: &stuck "To list the keys and their causes, run: reconciler stuck {{ $labels.pipeline }}.{{ $labels.table }}"
           runbook_url: docs/alerts.md#findings
+          page_url: &page 'http://127.0.0.1:8642/?table={{ printf "%s.%s" $labels.pipeline $labels.table | urlquery }}'
       - alert: CdcDiffWarning
         expr: |
           (table:cdc_reconciler_diff_percent:max >= 0.1)
@@ -58,6 +60,7 @@ groups:
           summary: *diverged
           description: *stuck
           runbook_url: docs/alerts.md#findings
+          page_url: *page
       - alert: CdcFindingsStay
         expr: |
           (table:cdc_reconciler_findings:max > 0)
@@ -68,8 +71,20 @@ groups:
           summary: '{{ $value | printf "%.0f" }} key(s) of {{ $labels.pipeline }}.{{ $labels.table }} are wrong in the warehouse'
           description: *stuck
           runbook_url: docs/alerts.md#findings
+          page_url: *page
 
       # What is not known.
+      - alert: CdcCoverageGap
+        expr: |
+          (max by (pipeline, table, kind) (cdc_reconciler_coverage_gap) == 1)
+          * on (pipeline, table) group_left (new) table:cdc_reconciler_table:info
+        for: 10m
+        labels: *warning
+        annotations:
+          summary: "Loss in {{ $labels.pipeline }}.{{ $labels.table }} could go unseen: {{ $labels.kind }}"
+          description: "For what is not seen and how to close the gap, run: reconciler status {{ $labels.pipeline }}.{{ $labels.table }}"
+          runbook_url: docs/alerts.md#cdccoveragegap
+          page_url: *page
       - alert: CdcKeysUnverified
         expr: |
           (max by (pipeline, table) (cdc_reconciler_unverified_keys) > 0)

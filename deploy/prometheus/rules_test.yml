@@ -19,6 +19,8 @@ tests:
         values: 1x900
       - series: 'cdc_reconciler_table_error{pipeline="shop",table="orders"}'
         values: 0x900
+      - series: 'cdc_reconciler_coverage_gap{pipeline="shop",table="orders",kind="no_events"}'
+        values: 0x900
       - series: 'cdc_reconciler_table_silent{pipeline="shop",table="orders"}'
         values: 0x900
       - series: 'cdc_reconciler_unverified_keys{pipeline="shop",table="orders"}'
@@ -249,6 +251,35 @@ tests:
         eval_time: 1h
         exp_samples:
           - {value: 1, labels: '{alertname="CdcKeysUnverified",severity="warning",pipeline="shop",table="orders",new="0"}'}
+
+  - name: one gap stays, and another closes within ten minutes
+    interval: 1m
+    input_series:
+      - series: 'up{job="cdc-reconciler"}'
+        values: 1x900
+      - series: 'cdc_reconciler_table_new{pipeline="shop",table="orders"}'
+        values: 0x900
+      - series: 'cdc_reconciler_coverage_gap{pipeline="shop",table="orders",kind="no_events"}'
+        values: 1x19 0x10
+      - series: 'cdc_reconciler_coverage_gap{pipeline="shop",table="orders",kind="rejected_events"}'
+        values: 1x5 0x24
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - {value: 1, labels: '{alertname="CdcCoverageGap",severity="warning",pipeline="shop",table="orders",kind="no_events",new="0"}'}
+      - {expr: *firing, eval_time: 20m, exp_samples: []}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: CdcCoverageGap
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: shop, table: orders, kind: no_events, new: "0"}
+            exp_annotations:
+              summary: "Loss in shop.orders could go unseen: no_events"
+              description: "For what is not seen and how to close the gap, run: reconciler status shop.orders"
+              runbook_url: docs/alerts.md#cdccoveragegap
+              page_url: http://127.0.0.1:8642/?table=shop.orders
 
   - name: a silent source
     interval: 1m

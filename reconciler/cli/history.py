@@ -59,9 +59,10 @@ def _print(latest: "list[Entry]", by_day: "dict[tuple[str, date], Entry]", span:
     for entry in latest:
         samples = " ".join(f"[{verdicts.show_key(key)}]" for key in entry.sample_keys)
         found = f"{entry.diff_count:,} diverged" + (samples and f", such as {samples}") if entry.diff_count else None
-        if notes := "; ".join(filter(None, [found, entry.problem])):
+        muted = f"{entry.muted:,} muted" if entry.muted else None
+        if notes := "; ".join(filter(None, [found, muted, entry.problem])):
             out.print(text(f"{entry.table} on {entry.day:%m-%d}: ", "bold") + text(notes))
-    out.print(text("Each day shows its last entry. ? is not fully checked, and - has no entry.", "dim"))
+    out.print(text("Each day shows its last entry. ? has a gap, a mute or a doubt, and - has no entry.", "dim"))
 
 
 def _grid(title: str, tables: list[str], by_day: "dict[tuple[str, date], Entry]", span: list[date]) -> "Table":
@@ -75,6 +76,5 @@ def _grid(title: str, tables: list[str], by_day: "dict[tuple[str, date], Entry]"
 def _cell(entry: "Entry | None") -> "Text":
     if entry is None:
         return text("-", "dim")
-    if entry.verdict not in ("diverged", "ok"):
-        return text("?", "yellow")
-    return text(verdicts.show_percent(entry.diff_percent), "bold red" if entry.diff_count else "green")
+    colour = {"diverged": "bold red", "ok": "green"}.get(entry.verdict, "yellow")
+    return text(verdicts.show_diff(entry.verdict, entry.diff_percent), colour)

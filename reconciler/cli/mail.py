@@ -34,14 +34,14 @@ def mail(
     logs.hide(config.secrets())
     if send and not config.mail:
         raise ConfigError(f"{path} has no mail settings; set mail.smtp, mail.from and mail.to")
-    postbox = SmtpSender(config.mail) if send and config.mail else None
+    smtp = SmtpSender(config.mail) if send and config.mail else None
     letter = _letter(config, url or config.listen)
     if out:
         try:
             out.write_text(letter.html, encoding="utf-8")
         except OSError as error:
             raise ReconcilerError(f"--out: {out} cannot be written: {error.strerror}") from None
-    if postbox and (refused := postbox.send(letter)):
+    if smtp and (refused := smtp.send(letter)):
         raise ReconcilerError(f"the mail was sent, but the server refused {', '.join(refused)}; check mail.to")
     if as_json:
         print_json(letter)
@@ -70,4 +70,5 @@ def _letter(config: "Config", url: str) -> "Letter":
         if not entries:
             raise
         notes = [f"No daemon answers at {client.url}, so these are the history's last entries."]
+        return daily_letter(config, None, today, entries, notes)
     return daily_letter(config, history, today, entries, notes)

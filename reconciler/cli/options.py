@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-DEFAULT_URL = "http://127.0.0.1:8642"
+from reconciler.status.commands import DEFAULT_URL as DEFAULT_URL
 
 Url = Annotated[
     str,
@@ -15,3 +15,7 @@ Url = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 TableName = Annotated[str, typer.Argument(metavar="TABLE", help="Such as shop.orders.", show_default=False)]
 Null = Annotated[str | None, typer.Option("--null", metavar="TEXT", help="Read this text in a key as NULL.")]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Exit 0 only if every table is ok, 1 for findings, and 2 otherwise.")
+]
+AnyTable = Annotated[str | None, typer.Argument(metavar="TABLE", help="By default, all.", show_default=False)]

@@ -9,11 +9,12 @@ from reconciler.core.plan import Plan
 from reconciler.core.versions import SECOND
 from reconciler.durations import show_duration
 from reconciler.logs import printable
+from reconciler.spelling import counted
 
 
 def _wait(suspects: int, seconds: float) -> str:
     left = show_duration(round(seconds) * SECOND)
-    return f"{suspects:,} keys differ, and may be on their way; reading them again in {left} (sweep.confirm_after)"
+    return f"{counted(suspects, 'difference')} may be only lag; reading again in {left} (sweep.confirm_after)"
 
 
 class _Lines:

@@ -5,20 +5,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from reconciler.cli.options import DEFAULT_URL, AsJson, Null, TableName, Url
+from reconciler.cli.options import DEFAULT_URL, AnyTable, AsJson, Null, TableName, Url
 
 if TYPE_CHECKING:
     from reconciler.client import Client
     from reconciler.status.types import StuckPage
-
-_AnyTable = Annotated[str | None, typer.Argument(metavar="TABLE", help="By default, all.", show_default=False)]
 
 
 def _filter(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text, show_default=False)
 
 
-def status(table: _AnyTable = None, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+def status(table: AnyTable = None, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
     """Show a running daemon's tables, worst first, or one of them in full."""
     from reconciler.cli.tables import print_facts, print_tables, say
     from reconciler.client import Client
@@ -34,7 +32,7 @@ def status(table: _AnyTable = None, url: Url = DEFAULT_URL, as_json: AsJson = Fa
 
 
 def stuck(
-    table: _AnyTable = None,
+    table: AnyTable = None,
     state: Annotated[
         str | None, _filter("STATE", "missing, stale, extra, differs, duplicate, unverified, in_flight or muted.")
     ] = None,

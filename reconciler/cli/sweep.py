@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reconciler import logs
-from reconciler.cli.options import AsJson
+from reconciler.cli.options import AsJson, Strict
 from reconciler.core.errors import ConfigError, DatabaseError
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def sweep(
     since: Annotated[str | None, typer.Option(metavar="T", help=f"Only rows updated from then on: {_WINDOW}.")] = None,
     until: Annotated[str | None, typer.Option(metavar="T", help="Only rows updated before then.")] = None,
     all_keys: Annotated[bool, typer.Option("--keys", help="List every finding, in the JSON too.")] = False,
+    strict: Strict = False,
     as_json: AsJson = False,
 ) -> None:
     """Sweep once, with no daemon and no Kafka. Exits 0 if clean, 1 with findings, 2 if anything was not checked."""
@@ -36,6 +37,7 @@ def sweep(
     from reconciler.config import load_config
     from reconciler.moments import parse_window
     from reconciler.runtime.once import one_sweep
+    from reconciler.status.verdicts import strict_exit_status
     from reconciler.sweep.suspects import Window
 
     config = load_config(path)
@@ -57,6 +59,8 @@ def sweep(
             say(f"and {more:,} more; --keys lists them all")
     for problem in problems:
         say(f"error: {problem}")
+    if strict:
+        raise typer.Exit(strict_exit_status(statuses) or (2 if problems else 0))
     if problems or any(status.error or status.unverified for status in statuses):
         raise typer.Exit(2)
     raise typer.Exit(int(any(status.diff_count for status in statuses)))

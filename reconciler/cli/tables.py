@@ -115,8 +115,8 @@ def draw_tables(statuses: list[TableStatus], notes: bool = True) -> "RenderableT
             state_text(status.verdict),
             verdicts.show_count(status.tracked_keys),
             *(verdicts.show_count(getattr(status, count)) for count in counts),
-            verdicts.show_percent(status.diff_percent),
-            verdicts.show_states(status) or ("?" if status.diff_percent is None else "none"),
+            verdicts.show_diff(status.verdict, status.diff_percent),
+            verdicts.show_states(status),
         )
     if not notes:
         return table

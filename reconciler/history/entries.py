@@ -113,12 +113,12 @@ def entry_of(status: TableStatus, kind: Kind, day: date, now_us: int) -> Entry:
 
 def _problems(status: TableStatus) -> list[str]:
     problems = verdicts.doubts(status)
-    if not problems and (not status.judging or status.diff_percent is None):
+    if (not status.judging or status.diff_percent is None) and not (status.error or status.not_judging_because):
         problems.append("not judging yet")
     if status.unverified:
         problems.append(f"{status.unverified:,} overdue with no evidence either way")
     if status.suspects:
-        problems.append(f"{status.suspects:,} differed in a sweep and await confirmation")
+        problems.append(f"{status.suspects:,} different in a sweep, and not yet confirmed")
     return problems
 
 

@@ -1,6 +1,5 @@
 """The daily mail's words, as text and as HTML."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -10,7 +9,9 @@ import jinja2
 
 from reconciler.history.entries import Calendar, Entry, worst_first
 from reconciler.logs import printable, scrub
+from reconciler.spelling import counted
 from reconciler.status import verdicts
+from reconciler.status.commands import command
 
 # Mail readers cut a long message short, and the end of ours says what could not be checked.
 MAX_ROWS = 25
@@ -37,10 +38,11 @@ class _Row:
 
 
 def write_letter(
-    day: date, entries: Sequence[Entry], yesterday: Sequence[Entry], calendar: Calendar, notes: Sequence[str] = ()
+    day: date, entries: Sequence[Entry], yesterday: Sequence[Entry] | None, calendar: Calendar, notes: Sequence[str]
 ) -> Letter:
-    """`notes` say what is in doubt beyond any one table."""
-    before = {entry.table: entry for entry in yesterday}
+    """`notes` say what is in doubt beyond any one table. With `yesterday` None, no change is claimed or denied."""
+    before = {entry.table: entry for entry in yesterday or ()}
+    no_trend = "not known" if yesterday is None else "no record"
     entries = worst_first(entries)
     diverged = sorted((entry for entry in entries if entry.diff_count), key=lambda entry: entry.new)
     unchecked = [entry for entry in entries if entry.problem]
@@ -49,19 +51,25 @@ def write_letter(
     context = {
         "day": day,
         "headline": headline,
-        "tone": "bad" if diverged else "doubt" if unchecked or notes or not entries else "good",
+        "tone": "bad"
+        if diverged
+        else "doubt"
+        if unchecked or notes or not clean or len(clean) < len(entries)
+        else "good",
         "notes": [printable(scrub(note)) for note in notes],
         "sections": [
-            (title, [_row(entry, before.get(entry.table)) for entry in diverged if entry.new == new])
+            (title, [_row(entry, before.get(entry.table), no_trend) for entry in diverged if entry.new == new])
             for title, new in (("Diverged tables", False), ("New tables, which may still be loading", True))
         ],
         "unchecked": unchecked,
+        "new_in_sync": [entry for entry in clean if entry.new],
+        "with_mutes": [entry for entry in entries if entry.muted],
         "healed": [before[e.table] for e in clean if e.table in before and before[e.table].diff_count],
         "gone": sorted(before.keys() - {entry.table for entry in entries}),
         "clean": len(clean),
         "total": len(entries),
         "muted": sum(entry.muted for entry in entries),
-        "command": diverged and f"reconciler stuck {shlex.quote(diverged[0].table)}",
+        "command": diverged and command("stuck", diverged[0].table),
         "as_of": entries and calendar.show(min(entry.recorded_at for entry in entries)),
         "limit": MAX_ROWS,
     }
@@ -72,35 +80,35 @@ def write_letter(
 def _headline(entries: Sequence[Entry], diverged: list[Entry], unchecked: list[Entry], in_doubt: bool) -> str:
     new = sum(entry.new for entry in diverged)
     parts = [
-        len(diverged) > new and f"{_some(len(diverged) - new, 'table')} diverged",
-        new and f"{_some(new, 'new table')} diverged",
-        unchecked and f"{_some(len(unchecked), 'table')} not fully checked",
+        len(diverged) > new and f"{counted(len(diverged) - new, 'table')} diverged",
+        new and f"{counted(new, 'new table')} diverged",
+        unchecked and f"{counted(len(unchecked), 'table')} not fully checked",
     ]
     if said := ", ".join(part for part in parts if isinstance(part, str)):
         return said
     if not entries:
         return "no table was checked"
-    return f"no findings in {_some(len(entries), 'table')}" + (", but not all could be checked" if in_doubt else "")
+    besides = " but muted ones" if any(entry.muted for entry in entries) else ""
+    return f"no findings{besides} in {counted(len(entries), 'table')}" + (
+        ", but not all could be checked" if in_doubt else ""
+    )
 
 
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _row(entry: Entry, before: Entry | None) -> _Row:
+def _row(entry: Entry, before: Entry | None, no_trend: str) -> _Row:
     trend = None if before is None or before.diff_count is None else (entry.diff_count or 0) - before.diff_count
     states = verdicts.show_tally({state: getattr(entry, state) or 0 for state in verdicts.FINDING_STATES})
     causes = verdicts.show_causes(entry.by_cause)
-    source, warehouse = map(verdicts.show_count, (entry.source_rows, entry.warehouse_rows))
+    source = "? rows" if entry.source_rows is None else counted(entry.source_rows, "row")
+    warehouse = verdicts.show_count(entry.warehouse_rows)
     return _Row(
         table=entry.table,
         percent=verdicts.show_percent(entry.diff_percent),
         count=verdicts.show_count(entry.diff_count),
-        change="no record" if trend is None else f"{trend:+,}" if trend else "no change",
+        change=no_trend if trend is None else f"{trend:+,}" if trend else "no change",
         trend=trend or 0,
         findings=f"{states} ({causes})" if causes else states,
         samples=[_shortened(verdicts.show_key(key)) for key in entry.sample_keys],
-        rows=f"{source} rows in the source, {warehouse} in the warehouse" if entry.swept_at else "",
+        rows=f"{source} in the source, {warehouse} in the warehouse" if entry.swept_at else "",
     )
 
 
@@ -117,5 +125,5 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["some"] = _some
+    templates.filters["some"] = counted
     return templates

@@ -1,7 +1,7 @@
 """Keeps the history and sends the daily mail, beside a running daemon.
 
 Entries go to a spool on the local disk, and from there to the history. Recording, forwarding and mailing each have a
-thread, so that a server that hangs holds up nothing but its own errand.
+thread, so that a server that hangs holds up nothing but its own job.
 """
 
 import logging
@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
+
+import tenacity
 
 from reconciler.config import Config
 from reconciler.core.errors import DatabaseError, ReconcilerError
@@ -39,13 +41,10 @@ def recording(service: Service, config: Config, leading: Callable[[], bool] = la
 
     While `leading()` is false nothing is recorded or mailed, but what was spooled before is still forwarded.
     """
-    chronicle = Recorder(service, config, leading)
+    recorder = Recorder(service, config, leading)
     stop = threading.Event()
-    errands = {"history": chronicle.record, "history-forward": chronicle.forward, "mail": chronicle.mail}
-    threads = [
-        threading.Thread(target=_repeat, args=(errand, stop), name=name, daemon=True)
-        for name, errand in errands.items()
-    ]
+    jobs = {"history": recorder.record, "history-forward": recorder.forward, "mail": recorder.mail}
+    threads = [threading.Thread(target=_repeat, args=(job, stop), name=name, daemon=True) for name, job in jobs.items()]
     for thread in threads:
         thread.start()
     try:
@@ -57,15 +56,21 @@ def recording(service: Service, config: Config, leading: Callable[[], bool] = la
             thread.join(max(0, deadline - time.monotonic()))
 
 
-def _repeat(errand: Callable[[], None], stop: threading.Event) -> None:
-    pause_s = 0.0
-    while not stop.wait(pause_s):
-        try:
-            errand()
-            pause_s = _TICK_S
-        except Exception as error:
-            pause_s = min(2 * max(pause_s, _TICK_S), _MAX_BACK_OFF_S)
-            log.warning("%s; trying again in %.0fs", error, pause_s, exc_info=not isinstance(error, ReconcilerError))
+def _repeat(job: Callable[[], None], stop: threading.Event) -> None:
+    def warn(attempt: tenacity.RetryCallState) -> None:
+        error = attempt.outcome.exception() if attempt.outcome else None
+        traceback = None if isinstance(error, ReconcilerError) else error
+        log.warning("%s; trying again in %.0fs", error, attempt.upcoming_sleep, exc_info=traceback)
+
+    def unless_stopped() -> None:
+        if not stop.is_set():
+            job()
+
+    back_off = tenacity.wait_exponential(2 * _TICK_S, max=_MAX_BACK_OFF_S)
+    retrying = tenacity.Retrying(sleep=tenacity.sleep_using_event(stop), wait=back_off, before_sleep=warn)
+    while not stop.is_set():
+        retrying(unless_stopped)
+        stop.wait(_TICK_S)
 
 
 class Recorder:
@@ -77,7 +82,7 @@ class Recorder:
         self._service, self._config, self._leading, self._clock = service, config, leading, clock
         self._calendar = Calendar(config)
         self._history, self._spool = open_history(config), open_spool(config)
-        self._postbox = SmtpSender(config.mail) if config.mail else None
+        self._smtp = SmtpSender(config.mail) if config.mail else None
         # Daemons that watch other pipelines may share the history, and each has its own mail to send.
         self._sender = digest(*sorted(config.pipelines))
         self._mailed = self._spool.last_mailed("local")
@@ -155,15 +160,15 @@ class Recorder:
     def mail(self) -> None:
         now = self._clock()
         day = self._calendar.due_day(now)
-        if self._postbox and (self._mailed is None or self._mailed < day) and self._leading():
-            self._mail_when_settled(self._postbox, day, now)
+        if self._smtp and (self._mailed is None or self._mailed < day) and self._leading():
+            self._mail_when_settled(self._smtp, day, now)
         else:
             self._mail_due = None
         if self._mailed and self._mailed != self._mailed_kept:
             self._spool.mark_mailed("local", self._mailed)
             self._mailed_kept = self._mailed
 
-    def _mail_when_settled(self, postbox: SmtpSender, day: date, now: int) -> None:
+    def _mail_when_settled(self, smtp: SmtpSender, day: date, now: int) -> None:
         if not self._mail_due or self._mail_due[0] != day:
             self._mail_due = day, now
         statuses, vitals = self._service.tables(), self._service.vitals()
@@ -177,7 +182,7 @@ class Recorder:
         if (mailed < day) if mailed else (day == self._calendar.day(now)):
             entries = [entry_of(status, "daily", day, now) for status in statuses]
             letter = daily_letter(self._config, self._history, day, entries, troubles(vitals))
-            for refused in postbox.send(letter, f"{day}.{self._sender}"):
+            for refused in smtp.send(letter, f"{day}.{self._sender}"):
                 log.warning("the mail server refused %s; check mail.to", refused)
             log.info("sent the mail of %s", day)
         self._mailed = day
@@ -188,17 +193,20 @@ def _catching_up(status: TableStatus) -> bool:
     return not status.error and (not status.judging or status.diff_percent is None or first_sweep)
 
 
-def daily_letter(config: Config, history: Store, day: date, entries: Sequence[Entry], notes: Sequence[str]) -> Letter:
-    """Goes without the change since yesterday if the history is down."""
+def daily_letter(
+    config: Config, history: Store | None, day: date, entries: Sequence[Entry], notes: Sequence[str]
+) -> Letter:
+    """Goes without the change since yesterday if the history is down, or is None because `entries` are old."""
     watched = {entry.pipeline for entry in entries}
     notes = [
         *notes,
         *(f"{name}: no table of this pipeline is known" for name in config.pipelines if name not in watched),
     ]
+    yesterday = None
     try:
-        yesterday = history.days(day - ONE_DAY, day - ONE_DAY, prefer_daily=True)
+        if history:
+            stored = history.days(day - ONE_DAY, day - ONE_DAY, prefer_daily=True)
+            yesterday = [entry for entry in stored if entry.pipeline in config.pipelines]
     except DatabaseError as error:
-        yesterday = []
         notes.append(f"The change since yesterday is not known, as {error}")
-    ours = [entry for entry in yesterday if entry.pipeline in config.pipelines]
-    return write_letter(day, entries, ours, Calendar(config), notes)
+    return write_letter(day, entries, yesterday, Calendar(config), notes)

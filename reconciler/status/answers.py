@@ -1,15 +1,38 @@
 """What the API and the page can be asked. Each function checks its input, blocks briefly, and names a bad parameter."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
 import msgspec
 
 from reconciler.core.keys import Parts
 from reconciler.core.versions import SECOND
 from reconciler.durations import parse_duration
 from reconciler.spelling import nearest
-from reconciler.status.messages import MAX_REASON_LENGTH, Muted, MuteRequest, TableDetail, Unmuted, UnmuteRequest
+from reconciler.status.messages import (
+    MAX_REASON_LENGTH,
+    Muted,
+    MuteRequest,
+    RecheckedTables,
+    RecheckRequest,
+    TableDetail,
+    Unmuted,
+    UnmuteRequest,
+)
 from reconciler.status.typed_keys import as_text, wrong_length
-from reconciler.status.types import BadRequestError, KeyStory, NotFoundError, Service, TableStatus, UnknownTableError
+from reconciler.status.types import (
+    BadRequestError,
+    KeyStory,
+    NotFoundError,
+    Service,
+    StuckKey,
+    StuckQuery,
+    TableStatus,
+    UnknownTableError,
+)
 from reconciler.status.verdicts import show_key
+
+_RECHECKS_AT_ONCE = 64
 
 
 def duration(name: str, value: str) -> int:
@@ -39,6 +62,16 @@ def detail(service: Service, name: str) -> TableDetail:
         topic=plan.topic,
         grace_seconds=plan.grace_us / SECOND,
     )
+
+
+def every_stuck(service: Service, query: StuckQuery) -> Iterator[StuckKey]:
+    """From every page, each read when it is needed."""
+    while True:
+        page = service.stuck(query)
+        yield from page.keys
+        if not page.next:
+            return
+        query = msgspec.structs.replace(query, after=page.next)
 
 
 def story(service: Service, name: str, parts: Parts) -> KeyStory:
@@ -74,6 +107,22 @@ def _chosen(service: Service, request: UnmuteRequest) -> tuple[str, list[Parts] 
     return table.table, None if request.all else list(map(as_text, request.keys))
 
 
-def recheck(service: Service, name: str) -> TableDetail:
-    service.recheck(status(service, name).table)
-    return detail(service, name)
+def recheck(service: Service, request: RecheckRequest) -> TableDetail | RecheckedTables:
+    if request.all == (request.table is not None):
+        raise BadRequestError("table: give either table or all")
+    if request.table is not None:
+        service.recheck(status(service, request.table).table)
+        return detail(service, request.table)
+
+    def refusal(table: str) -> str | None:
+        try:
+            service.recheck(table)
+        except BadRequestError as error:
+            return str(error).removeprefix("table: ")
+        return None
+
+    # Each call waits for a turn of the daemon's loop, which takes all the calls that have come.
+    with ThreadPoolExecutor(_RECHECKS_AT_ONCE) as pool:
+        names = [known.table for known in service.tables()]
+        refused = {name: why for name, why in zip(names, pool.map(refusal, names), strict=True) if why}
+    return RecheckedTables(service.tables(), refused)

@@ -25,7 +25,15 @@ class TableDetail(TableStatus, kw_only=True):
 
 
 class RecheckRequest(Struct, forbid_unknown_fields=True):
-    table: str
+    """Give either `table` or `all`."""
+
+    table: str | None = None
+    all: bool = False
+
+
+class RecheckedTables(TableList):
+    refused: dict[str, str] = {}
+    """Why each of these tables cannot be swept."""
 
 
 class UnmuteRequest(Struct, kw_only=True, forbid_unknown_fields=True):

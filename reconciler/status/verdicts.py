@@ -1,10 +1,12 @@
 """A table's status in a few words, as the page and the commands give it."""
 
 import json
+from collections.abc import Sequence
 
 from reconciler.core.keys import Parts
 from reconciler.core.versions import SECOND, from_text
 from reconciler.durations import now_us, show_duration
+from reconciler.spelling import counted
 from reconciler.status.types import VERDICTS, TableStatus, Vitals
 
 FINDING_STATES = ("missing", "stale", "extra", "differs", "duplicate")
@@ -25,7 +27,14 @@ def doubts(status: TableStatus) -> list[str]:
         found.append(f"not judging: {status.not_judging_because}")
     if status.silent:
         found.append("no change and no heartbeat for longer than max_silence; check the connector")
-    return found
+    return found + [f"gap {gap.kind}: {gap.detail}" for gap in status.gaps]
+
+
+def strict_exit_status(statuses: Sequence[TableStatus]) -> int:
+    """0 only if every table is `ok`, 1 for findings, and 2 otherwise."""
+    if any(status.diff_count for status in statuses):
+        return 1
+    return 0 if statuses and all(status.verdict == "ok" for status in statuses) else 2
 
 
 def troubles(vitals: Vitals) -> list[str]:
@@ -42,23 +51,35 @@ def troubles(vitals: Vitals) -> list[str]:
 def table_facts(status: TableStatus) -> list[tuple[str, str]]:
     swept = show_moment(status.swept_at) if status.swept_at else "never"
     if status.source_rows is not None:
-        swept += f": {status.source_rows:,} rows in the source, {show_count(status.warehouse_rows)} in the warehouse"
+        swept += f": {counted(status.source_rows, 'row')} in the source, "
+        swept += f"{show_count(status.warehouse_rows)} in the warehouse"
     facts = [
         ("Causes", show_tally(status.by_cause)),
         ("Stale rows look like", show_tally(status.explanations)),
         ("Oldest finding", show_moment(status.oldest_divergence_at) if status.oldest_divergence_at else ""),
         ("Last change", show_moment(status.last_change_at) if status.last_change_at else "none seen"),
         ("Last sweep", swept),
-        ("Sweeping now", f"yes, with {status.suspects:,} suspects to confirm" if status.sweeping else ""),
-        ("Lost to retention", f"{status.lost_offsets:,} records" if status.lost_offsets else ""),
-        ("Ties", f"{status.ties:,} changes were settled by version alone" if status.ties else ""),
+        ("Sweeping now", f"yes, with {counted(status.suspects, 'suspect')} to confirm" if status.sweeping else ""),
+        ("Lost to retention", counted(status.lost_offsets, "record") if status.lost_offsets else ""),
+        ("Ties", f"{counted(status.ties, 'change')} settled by version alone" if status.ties else ""),
         *(("Blind spot", spot) for spot in status.blind_spots),
     ]
     return [(name, fact) for name, fact in facts if fact]
 
 
+def is_counted(status: TableStatus) -> bool:
+    """Whether a count of 0 tells anything. It does not while the table cannot be checked."""
+    return status.verdict not in ("error", "not judging")
+
+
 def show_states(status: TableStatus) -> str:
-    return ", ".join(f"{count:,} {state}" for state in FINDING_STATES if (count := getattr(status, state)))
+    found = ", ".join(f"{count:,} {state}" for state in FINDING_STATES if (count := getattr(status, state)))
+    return found or ("none" if status.verdict == "ok" else "none counted" if is_counted(status) else "?")
+
+
+def show_diff(verdict: str, percent: float | None) -> str:
+    """0% is an all-clear, which only `ok` has earned."""
+    return show_percent(percent if verdict in ("ok", "diverged") else None)
 
 
 def show_tally(counts: dict[str, int]) -> str:

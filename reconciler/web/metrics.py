@@ -10,7 +10,16 @@ from typing import Any, Generic, TypeVar
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
-from reconciler.status.types import LATENCY_BUCKETS_S, PipelineVitals, Service, TableCounters, TableStatus, Vitals
+from reconciler.core.gaps import GAP_KINDS
+from reconciler.status.types import (
+    LATENCY_BUCKETS_S,
+    VERDICTS,
+    PipelineVitals,
+    Service,
+    TableCounters,
+    TableStatus,
+    Vitals,
+)
 from reconciler.status.verdicts import CAUSES
 
 PREFIX = "cdc_reconciler_"
@@ -75,6 +84,8 @@ def _rejected(subject: TableCounters | PipelineVitals) -> dict[str, int]:
 
 
 _REJECTED = "Messages that were skipped. Those of no known table have no table label."
+_NO_VERDICT = dict.fromkeys(VERDICTS, 0)
+_NO_GAPS: dict[str, int] = dict.fromkeys(GAP_KINDS, 0)
 _NO_CAUSES = dict.fromkeys(CAUSES, 0)
 
 OF_STATUS: tuple[Metric[TableStatus], ...] = (
@@ -91,6 +102,18 @@ OF_STATUS: tuple[Metric[TableStatus], ...] = (
         },
     ),
     _by("divergent_keys_by_cause", "cause", "The same findings, by cause.", lambda s: _NO_CAUSES | s.by_cause),
+    _by(
+        "table_verdict",
+        "verdict",
+        "1 for the table's verdict, and 0 for the others.",
+        lambda s: _NO_VERDICT | {s.verdict: 1},
+    ),
+    _by(
+        "coverage_gap",
+        "kind",
+        "1 while something that the config asks for cannot be seen.",
+        lambda s: _NO_GAPS | {gap.kind: 1 for gap in s.gaps},
+    ),
     _single("diff_percent", "Findings as a share of tracked keys, from 0 to 100.", lambda s: s.diff_percent),
     _single("tracked_keys", "Keys that the table is known to have.", lambda s: s.tracked_keys),
     _single("in_flight_keys", "Keys with a change that is not loaded yet and not overdue.", lambda s: s.in_flight),
@@ -186,7 +209,11 @@ class _Lines(Generic[_Subject]):
 
 
 class Exposition:
-    """Writes the text itself: prometheus_client builds an object per sample, too slow for a thousand tables."""
+    """Writes the text itself, because a scrape holds the GIL and so stalls the stream.
+
+    For 1,000 tables and 39,000 samples, prometheus_client's `generate_latest` alone took 236 ms of CPU. This took 23 ms
+    the first time, and 5 ms when no value had changed.
+    """
 
     def __init__(self, service: Service) -> None:
         self._service = service

@@ -15,7 +15,7 @@ from reconciler.core.keys import Parts
 from reconciler.core.versions import iso
 from reconciler.durations import now_us
 from reconciler.status import answers, stories, verdicts
-from reconciler.status.messages import MAX_REASON_LENGTH, MuteRequest, UnmuteRequest
+from reconciler.status.messages import MAX_REASON_LENGTH, MuteRequest, RecheckRequest, UnmuteRequest
 from reconciler.status.typed_keys import read_key
 from reconciler.status.types import Service
 from reconciler.web.parameters import Parameters, stuck_query
@@ -160,5 +160,5 @@ def _unmute(service: Service, given: Parameters) -> str:
 
 
 def _recheck(service: Service, given: Parameters) -> str:
-    answers.recheck(service, given.required("table"))
+    answers.recheck(service, RecheckRequest(given.required("table")))
     return _back(given)

@@ -5,7 +5,8 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from typing import Any
+from types import UnionType
+from typing import Any, get_args
 
 import msgspec
 from aiohttp import web
@@ -23,12 +24,16 @@ PREFIX = "/api/v1/"
 class Route:
     name: str
     summary: str
-    answer: type
+    answer: type | UnionType
     act: Callable[[Service, Any], object]
     """Given the body if the route has one, and else its Parameters."""
     parameters: dict[str, dict[str, Any]] = field(default_factory=dict)
     body: type | None = None
     status: int = 200
+
+    @property
+    def answers(self) -> tuple[type, ...]:
+        return get_args(self.answer) if isinstance(self.answer, UnionType) else (self.answer,)
 
     @property
     def method(self) -> str:
@@ -99,9 +104,9 @@ ROUTES = (
     Route("unmute", "End mutes", messages.Unmuted, answers.unmute, body=messages.UnmuteRequest),
     Route(
         "recheck",
-        "Ask for a sweep. The table is `sweeping` until its verdicts are in.",
-        messages.TableDetail,
-        lambda service, request: answers.recheck(service, request.table),
+        "Queue a sweep of one table or of all. A table is `sweeping` until its verdicts are in.",
+        messages.TableDetail | messages.RecheckedTables,
+        answers.recheck,
         body=messages.RecheckRequest,
         status=202,
     ),
@@ -134,9 +139,13 @@ def _served(service: Service, route: Route) -> web.RouteDef:
 
 
 def openapi() -> dict[str, Any]:
-    types = list({kind: None for route in ROUTES for kind in (messages.Failure, route.answer, route.body) if kind})
+    types = list({kind: None for route in ROUTES for kind in (messages.Failure, *route.answers, route.body) if kind})
     references, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
-    content = {kind: {"application/json": {"schema": ref}} for kind, ref in zip(types, references, strict=True)}
+
+    def content(*kinds: type) -> dict[str, Any]:
+        choices = [references[types.index(kind)] for kind in kinds]
+        return {"application/json": {"schema": {"anyOf": choices} if len(choices) > 1 else choices[0]}}
+
     paths: dict[str, Any] = {}
     for route in ROUTES:
         operation: dict[str, Any] = {
@@ -144,12 +153,12 @@ def openapi() -> dict[str, Any]:
             "summary": route.summary,
             "parameters": [{"name": name, "in": "query"} | rest for name, rest in route.parameters.items()],
             "responses": {
-                str(route.status): {"description": "The answer", "content": content[route.answer]},
-                "default": {"description": "What is wrong, and the fix", "content": content[messages.Failure]},
+                str(route.status): {"description": "The answer", "content": content(*route.answers)},
+                "default": {"description": "What is wrong, and the fix", "content": content(messages.Failure)},
             },
         }
         if route.body:
-            operation["requestBody"] = {"required": True, "content": content[route.body]}
+            operation["requestBody"] = {"required": True, "content": content(route.body)}
         paths[PREFIX + route.name] = {route.method.lower(): operation}
     failing = {"503": {"description": "No"}}
     for path, summary, failures in (

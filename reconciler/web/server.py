@@ -7,8 +7,10 @@ import socket
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from aiohttp import web
+from aiohttp.http_exceptions import LineTooLong
 from aiohttp.typedefs import Handler
 
 from reconciler.config import Config
@@ -47,20 +49,45 @@ class ListenError(ConfigError):
     """The address cannot be listened on."""
 
 
+class _Connection(web.RequestHandler):
+    """A request that cannot be parsed reaches no middleware, and aiohttp would answer in text and log a traceback."""
+
+    def handle_error(
+        self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
+    ) -> web.StreamResponse:
+        if status != 400:
+            return super().handle_error(request, status, exc, message)
+        too_long = f"the URL or a header is longer than {MAX_URL_BYTES:,} bytes; shorten it"
+        response = json_response(Failure(too_long if isinstance(exc, LineTooLong) else "this is not valid HTTP"), 400)
+        response.headers.update(_HEADERS)
+        response.force_close()
+        return response
+
+
 @contextmanager
 def serve(service: Service, config: Config, routes: Iterable[web.AbstractRouteDef] = ()) -> Iterator[tuple[str, int]]:
     """Yields the bound host and port. `routes` share the API's access rule and its answers to errors."""
     exposition = metrics.Exposition(service)
     application = _application(service, exposition, config.api_token.get_secret_value() if config.api_token else None)
     application.add_routes(routes)
-    runner = web.AppRunner(
-        application, access_log=None, shutdown_timeout=2, max_line_size=MAX_URL_BYTES, max_field_size=MAX_URL_BYTES
-    )
+    runner = web.AppRunner(application, shutdown_timeout=2)
     stop = asyncio.Event()
+    servers: list[asyncio.Server] = []
+
+    def connection() -> _Connection:
+        assert runner.server
+        options: dict[str, Any] = {"access_log": None, "max_line_size": MAX_URL_BYTES, "max_field_size": MAX_URL_BYTES}
+        return _Connection(runner.server, loop=loop, **options)
 
     async def start() -> None:
         await runner.setup()
-        await web.SockSite(runner, listener).start()
+        servers.append(await loop.create_server(connection, sock=listener))
+
+    async def finish() -> None:
+        stop.set()
+        for server in servers:
+            server.close()
+        await runner.cleanup()
 
     async def run() -> None:
         while not stop.is_set():
@@ -78,8 +105,7 @@ def serve(service: Service, config: Config, routes: Iterable[web.AbstractRouteDe
             asyncio.run_coroutine_threadsafe(start(), loop).result()
             yield listener.getsockname()[:2]
         finally:
-            loop.call_soon_threadsafe(stop.set)
-            asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+            asyncio.run_coroutine_threadsafe(finish(), loop).result()
             sampling.exception()
             loop.call_soon_threadsafe(loop.stop)
             thread.join()

@@ -7,10 +7,13 @@ import sys
 from unittest import mock
 
 import pytest
+from msgspec.structs import replace
 
+from reconciler.core.catalogue import Column, Kind
+from reconciler.core.routes import Member
 from tests.cli.invoking import reconciler
 from tests.stack.waiting import free_port
-from tests.web.scripted import ODD_TEXT, SINCE, served, shop
+from tests.web.scripted import ID, ODD_TEXT, SINCE, served, shop
 
 
 @pytest.fixture
@@ -106,7 +109,7 @@ def test_repair_prints_the_signal_alone_and_says_what_it_cannot_heal(service):
             "additional-conditions": [{"data-collection": "db.orders", "filter": "`id` IN (7, 8)"}],
         },
     }
-    assert "-k cdc\n" in done.err and "1 more are not named" in done.err and "cannot heal extra rows (1)" in done.err
+    assert "-k cdc\n" in done.err and "leaves out 1 finding." in done.err and "cannot heal extra rows (1)" in done.err
     assert "additional-conditions" not in reconciler("repair", "orders", "--whole-table").json["data"]
 
 
@@ -158,3 +161,34 @@ def test_starting_imports_nothing_heavy():
     code = "import sys, reconciler.cli.main; print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert {"aiohttp", "confluent_kafka", "duckdb", "pyarrow", "pydantic", "sqlalchemy", "sqlglot"}.isdisjoint(imported)
+
+
+def test_a_signal_for_a_merged_table_gives_each_source_table_its_own_keys(service):
+    origin = Column("shard", Kind.TEXT)
+    service.add("merged", (origin, ID))
+    plan = service.plans["shop.merged"]
+    members = tuple(Member(name, "db", name, f"cdc.db.{name}", origin=name) for name in ("a", "b", "c"))
+    source = replace(plan.source, table=replace(plan.source.table, origin="shard"))
+    service.plans["shop.merged"] = replace(plan, route=members, source=source)
+    for parts in (("a", "1"), ("b", "2"), ("a", "3")):
+        service.find("merged", *parts)
+
+    answer = reconciler("repair", "merged", "--json").json
+
+    assert (answer["keys"], answer["signal_key"], answer["signal"]["data"]["data-collections"]) == (
+        3,
+        "cdc",
+        ["db.a", "db.b"],
+    )
+    assert [each["filter"] for each in answer["signal"]["data"]["additional-conditions"]] == [
+        "`id` IN (1, 3)",
+        "`id` IN (2)",
+    ]
+
+
+def test_a_source_without_a_signal_dialect_is_not_taken_for_another(service):
+    service.add("files", scheme="duckdb")
+    service.find("files", "1")
+    done = reconciler("repair", "files")
+    assert (done.status, "use --whole-table" in done.err) == (2, True)
+    assert json.loads(reconciler("repair", "files", "--whole-table").out)["data"]["data-collections"] == ["db.files"]

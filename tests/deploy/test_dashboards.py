@@ -25,19 +25,16 @@ def test_every_panel_is_described_and_follows_the_variables():
 
 @pytest.mark.stack
 def test_zero_findings_are_not_drawn_for_a_table_that_is_not_fully_checked(tmp_path):
-    # judging, error, silent, findings
-    tables = {
-        "ok": (1, 0, 0, 0),
-        "behind": (0, 0, 0, 0),
-        "broken": (1, 1, 0, 0),
-        "silent": (1, 0, 1, 0),
-        "lost": (0, 1, 0, 3),
-    }
-    names = ("judging", "table_error", "table_silent", "divergent_keys", "diff_percent", "table_new")
+    tables = {"ok": ("ok", 0), "behind": ("not judging", 0), "muted": ("partial", 0), "lost": ("diverged", 3)}
     series = [
-        {"series": f'cdc_reconciler_{name}{{job="j",instance="i",pipeline="p",table="{table}"}}', "values": str(value)}
-        for table, values in tables.items()
-        for name, value in zip(names, (*values, values[-1], 0), strict=True)
+        {"series": f'cdc_reconciler_{name}{{job="j",instance="i",pipeline="p",table="{table}"{m}}}', "values": str(n)}
+        for table, (verdict, findings) in tables.items()
+        for name, m, n in (
+            ("table_verdict", f',verdict="{verdict}"', 1),
+            ("divergent_keys", "", findings),
+            ("diff_percent", "", findings),
+            ("table_new", "", 0),
+        )
     ]
     drawn = [{"labels": f'{{pipeline="p",table="{table}"}}', "value": tables[table][-1]} for table in ("ok", "lost")]
     [listing] = [panel for _, panel in PANELS if panel["title"] == "Tables, worst first"]

@@ -1,4 +1,4 @@
-"""What each release stored opens whole. The history's sample is in tests/report/test_history.py."""
+"""What each release stored opens whole. The history's sample is in tests/history/test_history.py."""
 
 import json
 import shutil

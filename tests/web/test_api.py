@@ -197,3 +197,11 @@ def test_the_openapi_description_is_valid_and_true(daemon):
         validate(
             answer.json, response["content"]["application/json"]["schema"] | {"components": description["components"]}
         )
+
+
+@pytest.mark.parametrize("length", [70_000, 300_000])
+def test_a_url_past_the_limit_is_refused_in_json_with_no_traceback(daemon, caplog, length):
+    answer = daemon.ask("/api/v1/key?table=orders&key=" + "7" * length)
+    assert (answer.status, answer.headers["Content-Type"]) == (400, "application/json; charset=utf-8")
+    assert "longer than 65,536 bytes" in answer.json["error"]
+    assert daemon.ask("/-/healthy").status == 200 and caplog.records == []

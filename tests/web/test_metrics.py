@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from reconciler.core.gaps import Gap
 from reconciler.status.types import PipelineVitals, TableCounters
 from reconciler.web.metrics import METRICS, PREFIX, Exposition
 from tests.stack.programs import program
@@ -87,3 +88,16 @@ def test_promtool_accepts_a_scrape():
     checked = subprocess.run([program("promtool"), "check", "metrics"], input=text, capture_output=True, text=True)
     assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
     assert "\nprocess_resident_memory_bytes " in text
+
+
+def test_verdicts_and_gaps_are_each_0_or_1():
+    service = Scripted()
+    service.add("orders", gaps=[Gap("missing_column", "coupon"), Gap("missing_column", "note")])
+    exposition = Exposition(service)
+    assert sorted(values(exposition, "coverage_gap")) == [0] * 5 + values(
+        exposition, "coverage_gap", kind="missing_column"
+    )
+    assert sorted(values(exposition, "table_verdict")) == [0] * 7 + values(
+        exposition, "table_verdict", verdict="partial"
+    )
+    assert sum(values(exposition, "coverage_gap")) == sum(values(exposition, "table_verdict")) == 1

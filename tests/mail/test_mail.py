@@ -6,12 +6,15 @@ import sys
 import pytest
 
 from reconciler.core.errors import ConfigError, DatabaseError, UnavailableError
+from reconciler.core.gaps import Gap
 from reconciler.core.versions import iso
 from reconciler.durations import now_us
 from reconciler.runtime.recorder import recording
 from reconciler.status.types import PipelineVitals, TableStatus
 from reconciler.web.server import serve
-from tests.report.chronicles import PASSWORD, Inbox, Watched, clean, diverged, mail_to, settings
+from tests.cli.invoking import reconciler
+from tests.history.recorded import Watched, clean, diverged, settings
+from tests.mail.inbox import PASSWORD, Inbox, mail_to
 from tests.stack.waiting import free_port, wait_for
 
 EIGHT = "2026-03-01T08:00:00Z"
@@ -35,19 +38,24 @@ def test_the_mail_has_the_worst_first_new_tables_apart_and_what_changed(tmp_path
     daemon.statuses = [diverged("shop.orders", 50, swept_at="2026-03-01T12:00:00Z")]
     daemon.at("2026-03-01T12:00:00Z")
     daemon.statuses = [
-        clean("shop.carts", muted=4),
+        clean("shop.carts"),
+        clean("shop.coupons", muted=4),
+        clean("shop.gifts", new=True),
+        clean("shop.notes", gaps=[Gap("missing_column", "dwh.notes has no column body")]),
         TableStatus(table="shop.items", error="the warehouse has no table items"),
         diverged("shop.orders", 3, swept_at="2026-03-02T06:00:00Z", source_rows=1000, warehouse_rows=997),
         diverged("shop.refunds", 900, new=True),
         diverged("shop.users", 20),
     ]
     daemon.at("2026-03-02T08:00:00Z")
-    assert inbox.subjects()[-1] == "2026-03-02: 2 tables diverged, 1 new table diverged, 1 table not fully checked"
+    assert inbox.subjects()[-1] == "2026-03-02: 2 tables diverged, 1 new table diverged, 2 tables not fully checked"
     in_order = [
         *("shop.users", "2%", "+20", "shop.orders", "0.3%", "-2", "new tables", "shop.refunds", "90%", "no record"),
         *("could not be fully checked", "shop.items", "the warehouse has no table items"),
+        *("shop.notes", "gap missing_column: dwh.notes has no column body", "muted, and still wrong", "shop.coupons"),
+        *("new tables that are in sync", "shop.gifts"),
         *("no longer watched", "shop.old", "cleared since yesterday", "shop.carts", "had 2 findings"),
-        *("1 of 5 tables", "4 findings", "reconciler stuck shop.users", "2026-03-02 08:00 UTC"),
+        *("2 of 8 tables", "4 findings", "reconciler stuck shop.users", "2026-03-02 08:00 UTC"),
     ]
     for kind in ("plain", "html"):
         assert re.search(".*?".join(map(re.escape, in_order)), inbox.body(kind), re.DOTALL | re.IGNORECASE)
@@ -228,3 +236,17 @@ def test_the_command_previews_and_sends_what_the_daemon_knows_or_else_the_histor
     assert len(inbox.messages) == 2
     text = json.loads(mail("--json").stdout)["text"]
     assert "these are the history's last entries" in text and "shop.orders: 0.3%" in text
+
+
+def test_a_preview_with_no_daemon_claims_no_change(tmp_path):
+    more = {"listen": f"127.0.0.1:{free_port()}"}
+    (tmp_path / "config.yaml").write_text(json.dumps(settings(tmp_path, **more)))
+    Watched(tmp_path, diverged("shop.orders", 3), **more).at(iso(now_us() - 86_400 * 10**6))
+    text = reconciler("mail", "-c", tmp_path / "config.yaml").out
+    assert "Since yesterday: not known" in text and "no change" not in text
+
+
+def test_muted_findings_are_not_an_all_clear(tmp_path, inbox):
+    Watched(tmp_path, clean("shop.orders", muted=1), mail=mail_to(inbox.url)).at(EIGHT)
+    assert inbox.subjects() == ["2026-03-01: no findings but muted ones in 1 table"]
+    assert "#067647" not in inbox.body("html")

@@ -16,7 +16,7 @@ from reconciler.history.entries import entry_of
 from reconciler.history.store import Store, open_history, open_spool
 from reconciler.runtime.recorder import recording
 from reconciler.status.types import TableStatus
-from tests.report.chronicles import Watched, clean, diverged, settings
+from tests.history.recorded import Watched, clean, diverged, settings
 from tests.stack.waiting import free_port, wait_for
 
 SIX = "2026-03-01T06:00:00.000000Z"
@@ -50,7 +50,7 @@ def test_a_sweep_that_is_never_confirmed_is_stored_as_in_doubt(tmp_path):
     daemon.at("2026-03-01T06:00:00Z")
     daemon.at("2026-03-01T06:30:00Z")
     [entry] = daemon.stored("sweep")
-    assert (entry.verdict, entry.problem) == ("confirming", "5 differed in a sweep and await confirmation")
+    assert (entry.verdict, entry.problem) == ("confirming", "5 different in a sweep, and not yet confirmed")
 
 
 def test_a_sweep_is_not_lost_when_the_next_follows_at_once(tmp_path):
@@ -162,7 +162,7 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path):
 
 
 def test_a_history_of_format_1_is_read_and_continued(tmp_path):
-    shutil.copy(Path(__file__).with_name("history-format-1.db"), tmp_path / "history.db")
+    shutil.copy(Path(__file__).parents[1] / "formats/history-format-1.db", tmp_path / "history.db")
     daemon = Watched(tmp_path, clean("shop.orders", swept_at=SIX))
     daemon.at(NOON)
     daemon.at("2026-03-02T00:00:00Z")
