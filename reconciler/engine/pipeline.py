@@ -1,159 +1,149 @@
-"""Joins one pipeline's discovery, stream, look-ups and sweeps to a shard."""
+"""One pipeline's half of each turn: what its ports have learned goes to the ledger, and reads that are due start."""
 
 import logging
 from collections.abc import Collection
-from typing import Protocol
 
-from reconciler.config import Config
+from msgspec.structs import replace
+
+from reconciler.config import Pipeline
 from reconciler.core.plan import Plan
 from reconciler.core.versions import SECOND
 from reconciler.discovery import Discovery
-from reconciler.discovery.watcher import CatalogueWatcher
-from reconciler.engine.threads import Threads
+from reconciler.engine.ledger import Ledger
+from reconciler.engine.ports import Ports
 from reconciler.ledger.tables import TableLedger
-from reconciler.lookup.budget import ByteBudget
-from reconciler.lookup.rounds import THREADS, Lookups, Wanting
-from reconciler.stream.tailer import Tailer
-from reconciler.stream.timeline import Timeline
+from reconciler.lookup.budget import KeyBudget
+from reconciler.lookup.schedule import Lookups
+from reconciler.stream.health import StreamHealth
 from reconciler.sweep.schedule import Sweeps
-from reconciler.verdict.observations import ACK_WAIT_US, Note, Observation, Progress, TableDropped, TableFound
+from reconciler.verdict.observations import ACK_WAIT_US, Note
 
 log = logging.getLogger(__name__)
 
-_TICK_US = SECOND // 4
 _MAX_LAG_TO_READ_US = 60 * SECOND
 
 
-class Ledger(Wanting, Protocol):
-    """A shard, or all the shards of a cluster's worker."""
-
-    @property
-    def tables(self) -> dict[str, TableLedger]: ...
-
-    def notes(self, prefix: str = "") -> dict[str, bytes]: ...
-
-
 class RunningPipeline:
-    def __init__(self, name: str, config: Config, shard: Ledger) -> None:
-        self.name, self.settings, self._shard = name, config.pipelines[name], shard
-        notes = shard.notes(f"{name}/")
-        wait_us = ACK_WAIT_US if self.settings.changes else 0
-        self.watcher = CatalogueWatcher(name, self.settings, [table.plan for table in self.tables])
-        self.tailer = self._open_tailer(config, notes) if self.settings.changes else None
-        self.bytes = ByteBudget(self.settings.lookups.max_bytes_per_day, notes.get(f"{name}/billed"))
-        self.lookups = Lookups(self.settings, self.bytes, wait_us, self.watcher.hurry)
-        self.sweeps = Sweeps(config, config.state_dir / "sweeps" / name, self.bytes, wait_us)
+    def __init__(self, name: str, settings: Pipeline, ports: Ports, ledger: Ledger, tick_us: int, now: int) -> None:
+        self.name, self.settings, self.ports, self.started_at = name, settings, ports, now
+        self._ledger, self._channel, self._tick_us = ledger, ledger.open_channel(name), tick_us
+        wait_us = ACK_WAIT_US if ports.stream else 0
+        budget = KeyBudget(max(settings.lookups.max_keys_per_minute * len(ledger.shards) // ledger.count, 1))
+        self.lookups = Lookups(ports.readers, budget, wait_us, 2 * tick_us, ports.catalogue.refresh)
+        self.sweeps = Sweeps(ports.scanner, wait_us)
         self.discovery: Discovery | None = None
-        self.frontier = 0
-        """The time up to which this process has folded everything."""
-        self.leading = True
-        """Whether this process discovers and sweeps."""
-        self._timeline = Timeline()
+        """The tables that our shards have; None until they have been told."""
+        self.catalogue = 0
+        """The number of that list of tables."""
+        self.health: StreamHealth | None = None
+        self.busy = False
+        """Whether the last turn left something to do at once."""
+        notes = ledger.notes(f"{name}/")
         self._discovered = f"{name}/discovered" in notes
-        self._billed = self.bytes.stored()
-        self._dispatched_at = self._swept_for_silence_at = self._rejected = 0
+        watched = notes.get(f"{name}/watched")
+        self._watched = {table.id for table in self.tables} if watched is None else set(watched.decode().split())
+        self._announced: Discovery | None = None
+        self._billed = ports.bytes.stored()
+        self._dispatched_at = self._swept_for_silence_at = 0
 
     @property
     def tables(self) -> list[TableLedger]:
-        return [table for table in self._shard.tables.values() if table.plan.pipeline == self.name]
+        return [table for table in self._ledger.tables.values() if table.plan.pipeline == self.name]
 
-    def start(self, threads: Threads) -> None:
-        if self.leading:
-            threads.start(f"{self.name} discovery", self.watcher.keep_discovering)
-        if self.tailer:
-            threads.start(f"{self.name} survey", self.tailer.surveyor.keep_surveying)
-        for _ in range(THREADS if self.settings.warehouse else 0):
-            threads.start(f"{self.name} look-ups", self.lookups.keep_reading)
-        if self.leading and self.settings.source and self.settings.warehouse:
-            threads.start(f"{self.name} sweeps", self.sweeps.keep_sweeping)
+    @property
+    def frontier(self) -> int:
+        """The time up to which our shards have folded everything."""
+        return self._ledger.clock(self.name)
 
-    def observe(self, now: int) -> list[Observation]:
-        """All that is ready to be folded."""
-        batch = self._adopt_tables(now)
+    def observe(self, now: int) -> None:
+        """Before a step."""
+        self._adopt_tables(now)
+        self.busy = self._ledger.leading and self._announce_tables(now)
         if self.discovery is None:
-            return batch
-        self.lookups.collect(self._timeline, now)
-        self.sweeps.collect(self._timeline, now)
-        ready, frontier = self.tailer.turn(self._timeline, now) if self.tailer else self._timeline.release((), now)
-        batch += ready
-        if frontier > self.frontier and (ready or frontier >= self.frontier + _TICK_US):
-            self.frontier = frontier
-            batch.append(Progress(frontier, self.name))
-        if (billed := self.bytes.stored()) != self._billed:
-            self._billed = billed
-            batch.append(Note(now, f"{self.name}/billed", billed))
-        return batch
+            return
+        looked_up = self.lookups.collect(self._channel.lookup_timeline, now)
+        if self.sweeps.collect(self._channel.timeline, now) or looked_up:
+            # The next read need not wait for the next tick.
+            self.busy, self._dispatched_at = True, 0
+        self._read_stream(now)
+        self._store_billed_bytes(now)
 
     def dispatch(self, now: int) -> None:
         """After a step: starts the reads that are due. While we are far behind, they would only have to wait."""
-        if self.discovery is None or now < self._dispatched_at + _TICK_US // 2:
+        if self.discovery is None or now < self._dispatched_at + self._tick_us // 2:
             return
-        self._dispatched_at, tables = now, self.tables
-        keeping_up = now - self.frontier < _MAX_LAG_TO_READ_US
-        if keeping_up and self.settings.warehouse:
-            self.lookups.dispatch(self._shard, tables, self._timeline, self.frontier, now)
-        if not self.leading:
+        self._dispatched_at, tables, frontier = now, self.tables, self.frontier
+        keeping_up = now - frontier < _MAX_LAG_TO_READ_US
+        if keeping_up:
+            self.busy |= self.lookups.dispatch(self._ledger, tables, self._channel.lookup_timeline, frontier, now)
+        if self.ports.stream:
+            self.health = self.ports.stream.health()
+            for reason in self.health.new_rejections:
+                self.ports.catalogue.refresh(reason)
+        if self._ledger.leading:
+            self._sweep_if_silent(tables, now)
+            facts = ((table.plan, table.state, self._ledger.suspects(table)) for table in tables)
+            self.busy |= self.sweeps.dispatch(facts, now, may_start=keeping_up and not self.discovery.errors)
+
+    def _announce_tables(self, now: int) -> bool:
+        """Returns whether they changed. A new leader always does, as the last may have told only some shards."""
+        latest, former = self.ports.catalogue.latest, self._announced
+        if latest is None or latest is former:
+            return False
+        self._announced = latest
+        if self.discovery is not None:
+            self.discovery = replace(latest, plans=self.discovery.plans)
+        if changed := former is None or former.plans != latest.plans:
+            self._log_changes(latest.plans)
+            self._channel.announce(latest.plans, self._discovered, now)
+        if not self._discovered and "source" not in latest.errors:
+            self._discovered = True
+            self._note("discovered", b"1", now)
+        return changed
+
+    def _adopt_tables(self, now: int) -> None:
+        if self._channel.catalogue == self.catalogue:
             return
-        self._sweep_if_silent(tables, now)
-        facts = ((table.plan, table.state, self._suspects(table)) for table in tables)
-        self.sweeps.dispatch(facts, now, may_start=keeping_up and not self.discovery.errors)
-        if self.tailer:
-            rejected = sum(counts.total() for counts in self.tailer.rejections.counts.values())
-            if rejected != self._rejected:
-                self._rejected = rejected
-                self.watcher.hurry()
+        self.catalogue, plans = self._channel.catalogue, [table.plan for table in self.tables]
+        self.discovery = replace(self._announced or Discovery([]), plans=plans)
+        if self.ports.stream:
+            added = [plan for plan in plans if plan.id not in self._watched]
+            self._watched = {plan.id for plan in plans}
+            self._channel.send(self.ports.stream.watch(plans, added, now))
+            self._note("watched", " ".join(sorted(self._watched)).encode(), now)
 
-    def silent_since(self) -> int | None:
-        """The last sign of the connector's life, if that is longer ago than `max_silence`."""
-        limit, tailer = self.settings.max_silence, self.tailer
-        if limit is None or tailer is None or tailer.survey is None:
-            return None
-        return tailer.memory.alive_at if tailer.survey.at - tailer.memory.alive_at > limit else None
+    def _read_stream(self, now: int) -> None:
+        stream, channel = self.ports.stream, self._channel
+        if not channel.has_room:
+            return
+        observations, frontier = stream.turn(channel.timeline, now) if stream else channel.timeline.release((), now)
+        channel.send(observations)
+        channel.advance(frontier, stream.acks_from if stream else 0, now)
+        self.busy |= stream is not None and stream.saturated
 
-    def close(self) -> None:
-        if self.tailer:
-            self.tailer.close()
+    def _store_billed_bytes(self, now: int) -> None:
+        if (billed := self.ports.bytes.stored()) != self._billed:
+            self._billed = billed
+            self._note("billed", billed, now)
 
-    def _open_tailer(self, config: Config, notes: dict[str, bytes]) -> Tailer:
-        return Tailer(self.name, self.settings, config.kafka, notes)
+    def _note(self, name: str, value: bytes | None, now: int) -> None:
+        self._channel.send([Note(now, f"{self.name}/{name}", value)])
 
-    def _suspects(self, table: TableLedger) -> int:
-        return table.suspects
-
-    def _adopt_tables(self, now: int) -> list[Observation]:
-        discovery = self.watcher.latest
-        if discovery is None or discovery is self.discovery:
-            return []
-        self.discovery = discovery
-        known = {table.plan.name: table.plan for table in self.tables}
-        plans = {plan.name: plan for plan in discovery.plans}
-        added = self._log_changes(discovery.plans)
-        batch: list[Observation] = [TableDropped(now, known[name].id) for name in known.keys() - plans.keys()]
-        batch += [
-            TableFound(now, plan, new=self._discovered) for name, plan in plans.items() if plan != known.get(name)
-        ]
-        if self.tailer:
-            batch += self.tailer.watch(discovery.plans, added, now)
-        return batch + self._note_first_discovery(discovery, now)
-
-    def _log_changes(self, plans: Collection[Plan]) -> list[Plan]:
-        """Returns the plans that the ledger does not have."""
+    def _log_changes(self, plans: Collection[Plan]) -> None:
         for name in {table.plan.name for table in self.tables} - {plan.name for plan in plans}:
             log.info("%s is gone from the source or the config, and is no longer watched", name)
-        added = [plan for plan in plans if plan.id not in self._shard.tables]
-        for plan in added:
-            log.info("%s is watched%s", plan.name, f", but cannot be judged: {plan.error}" if plan.error else "")
-        return added
-
-    def _note_first_discovery(self, discovery: Discovery, now: int) -> list[Note]:
-        if self._discovered or "source" in discovery.errors:
-            return []
-        self._discovered = True
-        return [Note(now, f"{self.name}/discovered", b"1")]
+        for plan in plans:
+            known = self._ledger.tables.get(plan.id)
+            if known is None:
+                log.info("%s is watched%s", plan.name, f", but cannot be judged: {plan.error}" if plan.error else "")
+            elif plan.error and not known.plan.error:
+                log.warning("%s cannot be judged, and is tried again: %s", plan.name, plan.error)
+            elif known.plan.error and not plan.error:
+                log.info("%s can be judged again", plan.name)
 
     def _sweep_if_silent(self, tables: list[TableLedger], now: int) -> None:
         """When silence begins, and again each time that it has doubled."""
-        since = self.silent_since()
+        since = self.health.silent_since if self.health else None
         if since is not None and now - since >= 2 * (self._swept_for_silence_at - since):
             if self._swept_for_silence_at < since:
                 log.warning("%s: no change and no heartbeat within max_silence; check the connector", self.name)

@@ -13,6 +13,7 @@ from reconciler.core.versions import SECOND
 from reconciler.durations import now_us
 
 _MINUTE_US = 60 * SECOND
+_SLICES_PER_MINUTE = 30
 _DAY_US = 86_400 * SECOND
 
 
@@ -21,17 +22,42 @@ class OverBudgetError(ReconcilerError):
 
 
 class KeyBudget:
-    """No minute, wherever it starts, has more keys than this."""
+    """No minute, wherever it starts, has more keys than this.
+
+    Half can be spent at once. The other half comes a little every few seconds, so a table with a large backlog cannot
+    leave the others with nothing for the rest of the minute.
+    """
 
     def __init__(self, per_minute: int) -> None:
-        self.per_minute = per_minute
+        slices = max(min(_SLICES_PER_MINUTE, per_minute // 2), 1)
+        self._paced = _Window(per_minute // 2 // slices, _MINUTE_US // slices + 1)
+        self._burst = _Window(per_minute - self._paced.keys * slices, _MINUTE_US)
+
+    def left(self, now: int) -> int:
+        return self._burst.left(now) + self._paced.left(now)
+
+    def is_tight(self, now: int) -> bool:
+        """Whether only the paced half is left."""
+        return not self._burst.left(now)
+
+    def spend(self, keys: int, now: int) -> None:
+        at_once = min(keys, self._burst.left(now))
+        self._burst.spend(at_once, now)
+        self._paced.spend(keys - at_once, now)
+
+
+class _Window:
+    """No stretch of this length has more keys than this."""
+
+    def __init__(self, keys: int, length_us: int) -> None:
+        self.keys, self._length_us = keys, length_us
         self._spent: deque[tuple[int, int]] = deque()
         self._total = 0
 
     def left(self, now: int) -> int:
-        while self._spent and self._spent[0][0] <= now - _MINUTE_US:
+        while self._spent and self._spent[0][0] <= now - self._length_us:
             self._total -= self._spent.popleft()[1]
-        return self.per_minute - self._total
+        return self.keys - self._total
 
     def spend(self, keys: int, now: int) -> None:
         self._spent.append((now, keys))

@@ -7,16 +7,15 @@ import pyarrow as pa
 from msgspec import Struct
 
 from reconciler.compare.pairs import Pair, pair_rows
+from reconciler.compare.union import Connections
 from reconciler.config import Pipeline
 from reconciler.core import keys
 from reconciler.core.errors import DatabaseError
 from reconciler.core.plan import Plan, Side
-from reconciler.core.protocols import Database
 from reconciler.core.versions import same
 from reconciler.durations import now_us
 from reconciler.ledger.timers import Wanted
 from reconciler.lookup.budget import ByteBudget
-from reconciler.plugins import open_database
 from reconciler.verdict.observations import Reading, RowImage
 
 KEYS_PER_READ = 5_000
@@ -35,7 +34,7 @@ class Reader:
 
     def __init__(self, pipeline: Pipeline, budget: ByteBudget) -> None:
         self._source, self._warehouse = (
-            open_database(connection.address) if connection else None
+            Connections(connection.address) if connection else None
             for connection in (pipeline.source, pipeline.warehouse)
         )
         self._budget = budget
@@ -65,15 +64,18 @@ class Reader:
         return Answer(readings, error)
 
     def close(self) -> None:
-        for database in filter(None, (self._source, self._warehouse)):
-            database.close()
+        for connections in filter(None, (self._source, self._warehouse)):
+            connections.close()
 
-    def _fetch(self, database: Database, plan: Plan, side: Side, wanted: Sequence[keys.Key]) -> list[pa.RecordBatch]:
+    def _fetch(
+        self, connections: Connections, plan: Plan, side: Side, wanted: Sequence[keys.Key]
+    ) -> list[pa.RecordBatch]:
         values = [
             value for key in wanted for value in product(*map(keys.stored_forms, keys.decode(key), plan.key, side.key))
         ]
         if not values:
             return []
+        database = connections.of(side)
         self._budget.charge(database, side.table, side.columns, len(values))
         return list(database.fetch(side.table, side.columns, side.key, values))
 

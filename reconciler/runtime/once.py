@@ -1,7 +1,8 @@
-"""One sweep with no daemon and no Kafka: the same scan, fold and confirmation, on a temporary ledger."""
+"""One sweep with no daemon and no Kafka: the engine on a temporary ledger, with reads that block."""
 
+import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,26 +10,36 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from reconciler.config import Config
+from reconciler.config import Config, Pipeline
+from reconciler.config.settings import Lookups
 from reconciler.core.errors import DatabaseError, ReconcilerError
 from reconciler.core.plan import Plan
 from reconciler.core.versions import SECOND
+from reconciler.discovery import Discovery
 from reconciler.durations import MAX_DURATION_US, now_us
-from reconciler.ledger import layout
+from reconciler.engine.loop import Engine
+from reconciler.engine.ports import Ports
+from reconciler.engine.single import SingleLedger
 from reconciler.ledger.shard import Shard
 from reconciler.ledger.store import RocksStore
+from reconciler.ledger.tables import TableLedger
+from reconciler.ledger.timers import Wanted
 from reconciler.lookup.budget import ByteBudget
-from reconciler.lookup.reader import KEYS_PER_READ, Reader
+from reconciler.lookup.reader import Answer, Reader
+from reconciler.lookup.schedule import Outcome
 from reconciler.status import queries
 from reconciler.status.summary import Tally, oldest_findings, summarise
 from reconciler.status.types import StuckKey, StuckQuery, TableStatus
-from reconciler.sweep.jobs import MANY_SUSPECTS, confirm_wait_us, make_job
+from reconciler.sweep.jobs import confirm_wait_us, make_job
 from reconciler.sweep.scan import scan_table
+from reconciler.sweep.schedule import ScanResult
 from reconciler.sweep.suspects import Window
-from reconciler.verdict.observations import Observation, Progress, Swept, TableFound
+
+_TICK_US = SECOND // 100
+_LONGEST_PAUSE_S = 0.25
 
 
-class Audience(Protocol):
+class ProgressListener(Protocol):
     def scanning(self, plan: Plan, rows: int) -> None:
         """Rows read so far, on both sides together."""
 
@@ -37,103 +48,146 @@ class Audience(Protocol):
 
 
 @contextmanager
-def one_sweep(config: Config, audience: Audience, window: Window) -> Iterator["OneSweep"]:
+def one_sweep(config: Config, progress: ProgressListener, window: Window) -> Iterator["OneSweep"]:
     with ExitStack() as stack:
         directory = Path(stack.enter_context(TemporaryDirectory(prefix="cdc-reconciler-")))
         store = stack.enter_context(closing(RocksStore(directory / "ledger", 16 * 2**20, 16 * 2**20)))
-        yield OneSweep(config, audience, directory, Shard(store), window)
+        yield OneSweep(config, progress, directory, Shard(store), window)
 
 
 class OneSweep:
-    def __init__(self, config: Config, audience: Audience, directory: Path, shard: Shard, window: Window) -> None:
-        self._config, self._audience, self._directory, self._shard = config, audience, directory, shard
-        self._window = window
-        self._budgets = {name: ByteBudget(p.lookups.max_bytes_per_day) for name, p in config.pipelines.items()}
+    def __init__(
+        self, config: Config, progress: ProgressListener, directory: Path, shard: Shard, window: Window
+    ) -> None:
+        self._config, self._progress, self._directory, self._window = config, progress, directory, window
+        self._engine = Engine(now_us, SingleLedger(shard, _TICK_US), _TICK_US)
         self._errors: dict[str, str] = {}
+        """By the plan's id. A table is not tried again."""
 
     def run(self, plans: Sequence[Plan]) -> list[TableStatus]:
         """Blocks. A table that cannot be checked has an error, and stops no other."""
-        # With no stream to wait for, a key is read only until it has a verdict.
-        alone = [replace(p, topic=None, acks=False, lookups=False, lookup_every_us=MAX_DURATION_US) for p in plans]
-        self._fold([TableFound(now_us(), plan) for plan in alone])
-        waiting = [plan for plan in alone if not plan.error and self._advance(plan, scan=True)]
-        while waiting:
-            due = [plan for plan in waiting if self._ripe_at(plan) <= now_us()]
-            waiting = [plan for plan in waiting if plan not in due or self._advance(plan, self._must_scan(plan))]
-            if waiting and not due:
-                seconds = (min(map(self._ripe_at, waiting)) - now_us()) / SECOND
-                self._audience.waiting(sum(map(self._suspects, waiting)), seconds)
-                time.sleep(min(max(seconds, 0), 0.25))
-        return [self._status(plan) for plan in alone]
+        plans = [_without_stream(plan) for plan in plans]
+        tables = self._engine.ledger.tables
+        with ExitStack() as stack:
+            for name in dict.fromkeys(plan.pipeline for plan in plans):
+                self._start(name, [plan for plan in plans if plan.pipeline == name], stack)
+            self._engine.turn()
+            unfinished = [tables[plan.id] for plan in plans if not plan.error]
+            while unfinished:
+                if not self._engine.turn() and (unfinished := [t for t in unfinished if not self._is_finished(t)]):
+                    self._wait(unfinished)
+        return [self._status(tables[plan.id]) for plan in plans]
 
     def findings(self) -> Iterator[StuckKey]:
-        query = StuckQuery(limit=1000)
+        query, tables = StuckQuery(limit=1000), self._engine.ledger.tables.values()
         while True:
-            matches = queries.stuck([(self._shard.store, t) for t in self._shard.tables.values()], query, now_us())
-            page = queries.page(matches, query.limit)
+            page = queries.page(queries.stuck([(t.store, t) for t in tables], query, now_us()), query.limit)
             yield from page.keys
             if page.next is None:
                 return
             query.after = page.next
 
-    def _advance(self, plan: Plan, scan: bool) -> bool:
-        """Returns whether suspects are left."""
+    def _start(self, name: str, plans: list[Plan], stack: ExitStack) -> None:
+        settings = self._config.pipelines[name]
+        billed = ByteBudget(settings.lookups.max_bytes_per_day)
+        readers = stack.enter_context(closing(_BlockingReaders(settings, billed, self._errors)))
+        scanner = stack.enter_context(closing(_BlockingScanner(lambda plan: self._scan(plan, billed))))
+        unpaced = settings.model_copy(update={"lookups": Lookups(max_keys_per_minute=sys.maxsize)})
+        self._engine.start(name, unpaced, Ports(_FixedCatalogue(plans), None, readers, scanner, billed))
+        for plan in plans:
+            self._engine.pipelines[name].sweeps.ask(plan, now_us())
+
+    def _scan(self, plan: Plan, billed: ByteBudget) -> Generator[ScanResult, None, None]:
         try:
-            if scan:
-                self._scan(plan)
-            else:
-                self._look_up(plan)
+            if plan.id in self._errors:
+                raise ReconcilerError(self._errors[plan.id])
+            job = replace(make_job(self._config, plan, self._directory, billed), window=self._window)
+            self._progress.scanning(plan, 0)
+            yield from scan_table(job, lambda rows: self._progress.scanning(plan, rows))
         except ReconcilerError as error:
             self._errors[plan.id] = str(error)
-            return False
-        return self._suspects(plan) > 0
+            yield error
 
-    def _scan(self, plan: Plan) -> None:
-        job = make_job(self._config, plan, self._directory, self._budgets[plan.pipeline])
-        job = replace(job, window=self._window)
-        self._audience.scanning(plan, 0)
-        for found in scan_table(job, lambda rows: self._audience.scanning(plan, rows)):
-            if isinstance(found, Swept) and self._shard.tables[plan.id].state.sweep is None and plan.key:
-                # A first scan has nothing to heal, so its walk over the suspects is spared.
-                self._shard.apply(self._shard.step([found]))
-                self._shard.tables[plan.id].state.walks.clear()
-            else:
-                self._fold([found] if isinstance(found, Swept) else found)
+    def _is_finished(self, table: TableLedger) -> bool:
+        sweeping = self._engine.pipelines[table.plan.pipeline].sweeps.is_sweeping(table.plan)
+        return table.id in self._errors or not (sweeping or table.suspects or table.state.walks)
 
-    def _look_up(self, plan: Plan) -> None:
-        self._fold([Progress(now_us(), plan.pipeline)])
-        with closing(Reader(self._config.pipelines[plan.pipeline], self._budgets[plan.pipeline])) as reader:
-            while wanted := self._shard.wanted(plan.id, KEYS_PER_READ):
-                answer = reader.read(plan, wanted)
-                if answer.source_error:
-                    raise DatabaseError(answer.source_error)
-                self._fold(answer.readings)
+    def _wait(self, tables: list[TableLedger]) -> None:
+        seconds = (min(map(_next_read_at, tables)) - now_us()) / SECOND
+        if seconds > 0:
+            self._progress.waiting(sum(table.suspects for table in tables), seconds)
+        time.sleep(min(max(seconds, _TICK_US / SECOND / 2), _LONGEST_PAUSE_S))
 
-    def _must_scan(self, plan: Plan) -> bool:
-        return not plan.key or self._suspects(plan) > MANY_SUSPECTS
+    def _status(self, table: TableLedger) -> TableStatus:
+        status = summarise(table.plan, [Tally(table.state, oldest_findings(table.store, table))])
+        error = table.plan.error or self._errors.get(table.id)
+        return replace(
+            status,
+            error=error,
+            judging=error is None,
+            explanations=status.explanations if status.stale else {},
+            diff_percent=None if error and not status.diff_count else status.diff_percent,
+        )
 
-    def _ripe_at(self, plan: Plan) -> int:
-        table = self._shard.tables[plan.id]
-        if self._must_scan(plan) and table.state.sweep is not None:
-            return table.state.sweep.ended + confirm_wait_us(plan)
-        first = table.peek(table.due(layout.REREAD, 2**62, 1))[0]
-        return first.probe.wake if first and first.probe else 0
 
-    def _suspects(self, plan: Plan) -> int:
-        return self._shard.tables[plan.id].suspects
+def _without_stream(plan: Plan) -> Plan:
+    """It is swept only when asked, and a key is read only until it has a verdict."""
+    return replace(plan, topic=None, acks=False, lookups=False, lookup_every_us=MAX_DURATION_US, sweep_every_us=None)
 
-    def _status(self, plan: Plan) -> TableStatus:
-        table = self._shard.tables[plan.id]
-        status = summarise(plan, [Tally(table.state, oldest_findings(self._shard.store, table))])
-        status.error = plan.error or self._errors.get(plan.id)
-        status.judging = status.error is None
-        if not status.stale:
-            status.explanations = {}
-        if status.error and not status.diff_count:
-            status.diff_percent = None
-        return replace(status)
 
-    def _fold(self, batch: Sequence[Observation]) -> None:
-        self._shard.apply(self._shard.step(batch))
-        while self._shard.busy:
-            self._shard.apply(self._shard.step([]))
+def _next_read_at(table: TableLedger) -> int:
+    if not table.plan.key and table.state.sweep is not None:
+        return table.state.sweep.ended + confirm_wait_us(table.plan)
+    return table.next_confirmation_at() if table.suspects else 0
+
+
+class _FixedCatalogue:
+    def __init__(self, plans: list[Plan]) -> None:
+        self.latest = Discovery(plans)
+
+    def refresh(self, reason: Hashable) -> None:
+        """The tables of one sweep are found once, before it."""
+
+
+class _BlockingReaders:
+    billed = False
+
+    def __init__(self, settings: Pipeline, billed: ByteBudget, errors: dict[str, str]) -> None:
+        self._reader, self._errors = Reader(settings, billed), errors
+        self._outcomes: list[Outcome] = []
+
+    def start(self, plan: Plan, wanted: list[Wanted]) -> None:
+        answer: Answer | ReconcilerError
+        try:
+            if plan.id in self._errors:
+                raise ReconcilerError(self._errors[plan.id])
+            answer = self._reader.read(plan, wanted)
+            if answer.source_error:
+                raise DatabaseError(answer.source_error)
+        except ReconcilerError as error:
+            answer, self._errors[plan.id] = error, str(error)
+        self._outcomes.append(Outcome(plan, wanted, answer))
+
+    def finished(self) -> list[Outcome]:
+        outcomes, self._outcomes = self._outcomes, []
+        return outcomes
+
+    def close(self) -> None:
+        self._reader.close()
+
+
+class _BlockingScanner:
+    def __init__(self, scan: Callable[[Plan], Generator[ScanResult, None, None]]) -> None:
+        self._scan = scan
+        self._results: Generator[ScanResult, None, None] | None = None
+
+    def start(self, plan: Plan) -> None:
+        self.close()
+        self._results = self._scan(plan)
+
+    def take(self) -> ScanResult | None:
+        return next(self._results, None) if self._results else None
+
+    def close(self) -> None:
+        if self._results:
+            self._results.close()

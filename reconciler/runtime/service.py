@@ -1,24 +1,21 @@
-"""Answers other threads from snapshots and the ledger's indexes, and passes their commands to the one that folds."""
+"""Answers for a whole daemon, by asking the owners of its shards: this process alone, or all workers of a cluster."""
 
-import time
+import threading
 from collections.abc import Callable
-from concurrent.futures import Future
-from queue import SimpleQueue
-
-from msgspec import Struct
-from msgspec.structs import replace
+from typing import Any, Protocol
 
 from reconciler.core.errors import UnavailableError
 from reconciler.core.keys import Key, Parts
 from reconciler.core.plan import Plan
 from reconciler.durations import now_us
-from reconciler.ledger.store import Store
-from reconciler.ledger.tables import TableLedger
+from reconciler.runtime.requests import AskForget, AskKey, AskMute, AskStuck, AskSweep, Question
 from reconciler.spelling import nearest
 from reconciler.status import queries
+from reconciler.status.reports import Report, Statuses, not_judging
 from reconciler.status.types import (
     BadRequestError,
     KeyStory,
+    StuckKey,
     StuckPage,
     StuckQuery,
     TableStatus,
@@ -26,100 +23,87 @@ from reconciler.status.types import (
     Vitals,
 )
 from reconciler.verdict.observations import Mute
-from reconciler.verdict.records import FINDINGS
-
-STALLED_AFTER_S = 60.0
-_COMMAND_S = 30.0
 
 
-class Snapshot(Struct):
-    statuses: list[TableStatus]
-    vitals: Vitals
-    ledgers: dict[str, TableLedger]
-    """By name."""
-    taken_at: float
+class Owners(Protocol):
+    """Each `ask` takes the type of its answer, and raises BadRequestError or UnavailableError."""
+
+    def reports(self) -> tuple[list[Report], str | None]:
+        """Beginning with that of shard 0; and why they are not those of all shards."""
+
+    def ask_all(self, question: Question, answer: Any) -> list[Any]: ...
+
+    def ask_one(self, question: Question, answer: Any, key: Key | None = None) -> Any:
+        """The owner of this key's shard or, with no key, of shard 0."""
 
 
-class Command(Struct):
-    """A mute, or a table to sweep."""
+class DaemonService:
+    """The `Service` of `reconciler.status.types`."""
 
-    what: Mute | Plan
-    done: Future[None]
-    """Once a snapshot shows it."""
+    def __init__(self, owners: Owners, vitals: Callable[[], Vitals], trouble: str | None = None) -> None:
+        self.vitals, self._owners = vitals, owners
+        self.trouble = trouble
+        """Why not every shard has reported."""
+        self._plans: dict[str, Plan] = {}
+        self._statuses = Statuses()
+        self._refreshing = threading.Lock()
 
+    def refresh(self) -> None:
+        with self._refreshing:
+            reports, self.trouble = self._owners.reports()
+            if reports:
+                self._plans = {plan.name: plan for plan in reports[0].plans}
+            self._statuses.update(list(self._plans.values()), reports, self.trouble, now_us())
 
-class LocalService:
-    def __init__(self, store: Store, snapshot: Callable[[], Snapshot], commands: SimpleQueue[Command]) -> None:
-        self._store, self._snapshot, self._commands = store, snapshot, commands
+    def status(self, table: str) -> TableStatus | None:
+        return self._statuses.by_name.get(table)
 
     def tables(self) -> list[TableStatus]:
+        statuses = list(self._statuses.by_name.values())
         if self.vitals().healthy:
-            return self._snapshot().statuses
-        stalled = "the daemon's main loop has stopped"
-        return [replace(status, judging=False, not_judging_because=stalled) for status in self._snapshot().statuses]
-
-    def vitals(self) -> Vitals:
-        snapshot = self._snapshot()
-        stalled = time.monotonic() - snapshot.taken_at > STALLED_AFTER_S
-        return replace(snapshot.vitals, healthy=False, ready=False) if stalled else snapshot.vitals
+            return statuses
+        return [not_judging(status, "the daemon's main loop has stopped") for status in statuses]
 
     def plan(self, table: str) -> Plan:
-        return self._ledger(table).plan
+        plans = self._plans
+        if table in plans:
+            return plans[table]
+        if not plans and self.trouble:
+            raise UnavailableError(self.trouble)
+        raise UnknownTableError(f"there is no table {table[:200]}; {nearest(table, plans)}")
 
     def stuck(self, query: StuckQuery) -> StuckPage:
-        tables = [self._ledger(query.table)] if query.table else self._snapshot().ledgers.values()
-        return queries.page(queries.stuck(((self._store, t) for t in tables), query, now_us()), query.limit)
+        if query.table:
+            self.plan(query.table)
+        queries.check(query)
+        answers = self._owners.ask_all(AskStuck(query, now_us()), list[tuple[bytes, StuckKey]])
+        return queries.page((match for matches in answers for match in matches), query.limit)
 
     def key(self, table: str, parts: Parts) -> KeyStory | None:
-        ledger = self._ledger(table)
-        return queries.story(ledger, queries.typed_key(ledger.plan, parts))
+        key = queries.typed_key(self.plan(table), parts)
+        story: KeyStory | None = self._owners.ask_one(AskKey(table, key), KeyStory | None, key)
+        return story
 
     def mute(self, table: str, keys: list[Parts] | None, for_us: int, reason: str) -> int:
-        ledger = self._ledger(table)
-        mute = mute_of(ledger.plan, keys, for_us, reason)
-        if mute.keys is None:
-            count = count_muted_by_all(next(status for status in self.tables() if status.table == table), for_us)
-        else:
-            count = count_mutable(ledger, list(mute.keys), mute.until)
-        await_command(self._commands, Command(mute, Future()))
-        return count
+        plan, before, now = self.plan(table), self.status(table), now_us()
+        typed = None if keys is None else tuple({queries.typed_key(plan, parts) for parts in keys})
+        counts = self._owners.ask_all(AskMute(Mute(now, plan.id, typed, now + for_us if for_us else 0, reason)), int)
+        self.refresh()
+        if keys is None and before:
+            return before.muted + (before.diff_count if for_us else 0)
+        return sum(counts)
 
     def recheck(self, table: str) -> None:
-        check_sweepable(plan := self.plan(table))
-        await_command(self._commands, Command(plan, Future()))
+        plan = self.plan(table)
+        if plan.error or plan.source is None or plan.warehouse is None:
+            why = plan.error or "a sweep needs a source and a warehouse that answer"
+            raise BadRequestError(f"table: {plan.name} cannot be swept: {why}")
+        self._owners.ask_one(AskSweep(table), None)
+        self.refresh()
 
-    def _ledger(self, name: str) -> TableLedger:
-        ledgers = self._snapshot().ledgers
-        if name not in ledgers:
-            raise UnknownTableError(f"there is no table {name[:200]}; {nearest(name, ledgers)}")
-        return ledgers[name]
-
-
-def mute_of(plan: Plan, keys: list[Parts] | None, for_us: int, reason: str) -> Mute:
-    now = now_us()
-    typed = None if keys is None else tuple({queries.typed_key(plan, parts) for parts in keys})
-    return Mute(now, plan.id, typed, now + for_us if for_us else 0, reason)
-
-
-def count_muted_by_all(status: TableStatus, for_us: int) -> int:
-    return status.muted + (status.diff_count if for_us else 0)
-
-
-def count_mutable(table: TableLedger, keys: list[Key], until: int) -> int:
-    """How many of these keys a mute, or its clearing, changes."""
-    records = table.peek(keys) if keys else []
-    return sum(1 for record in records if record and record.outcome()[0] in FINDINGS and (until or record.muted_until))
-
-
-def check_sweepable(plan: Plan) -> None:
-    if plan.error or plan.source is None or plan.warehouse is None:
-        why = plan.error or "a sweep needs a source and a warehouse that answer"
-        raise BadRequestError(f"table: {plan.name} cannot be swept: {why}")
-
-
-def await_command(commands: SimpleQueue[Command], command: Command) -> None:
-    commands.put(command)
-    try:
-        command.done.result(_COMMAND_S)
-    except TimeoutError:
-        raise UnavailableError("the daemon has taken this, but not finished it; see `reconciler status`") from None
+    def forget(self, pipeline: str) -> None:
+        vitals = self.vitals()
+        if pipeline not in (*vitals.leftover_pipelines, *vitals.pipelines):
+            hint = nearest(pipeline, vitals.leftover_pipelines) if vitals.leftover_pipelines else "none is left over"
+            raise BadRequestError(f"pipeline: the ledger holds no {pipeline[:200]}; {hint}")
+        self._owners.ask_all(AskForget(pipeline), None)

@@ -184,6 +184,8 @@ class Vitals(Struct, kw_only=True):
     ledger_bytes: int | None = None
     exports_tables: bool = True
     """Whether this process exports the per-table gauges. In a cluster only one worker does."""
+    leftover_pipelines: list[str] = []
+    """Those that the ledger holds and the config lacks. They are not watched, and stay until they are forgotten."""
 
 
 class Service(Protocol):
@@ -211,3 +213,6 @@ class Service(Protocol):
 
     def recheck(self, table: str) -> None:
         """Asks for a sweep. From its return until the verdicts are in, the table is `sweeping`."""
+
+    def forget(self, pipeline: str) -> None:
+        """Drops all that the ledger holds of a pipeline that is no longer in the config."""

@@ -15,6 +15,7 @@ from reconciler.core.errors import UnavailableError, UndecodableError
 from reconciler.core.plan import Plan
 from reconciler.plugins import open_format
 from reconciler.stream.acks import AckReader, Target
+from reconciler.stream.health import StreamHealth
 from reconciler.stream.partitions import MESSAGES_PER_POLL, PartitionLane, Partitions
 from reconciler.stream.rejections import Rejections
 from reconciler.stream.survey import Survey, TopicWatcher
@@ -110,15 +111,32 @@ class Tailer:
         return observations, frontier
 
     @property
-    def error(self) -> str | None:
-        """Why the pipeline as a whole is not being read."""
-        errors = [*self._changes.errors.values(), *(self._acks.errors.values() if self._acks else ())]
-        return self.surveyor.error or self._unavailable or self._acks_refused() or next(iter(errors), None)
+    def acks_from(self) -> int:
+        return self.memory.acks_from
 
-    def lag_records(self) -> int | None:
-        if self.survey is None or self.surveyor.error:
-            return None
-        return sum(partitions.lag(self.survey) for partitions in (self._changes, self._acks) if partitions)
+    def health(self) -> StreamHealth:
+        survey, unreachable = self.survey, self.surveyor.error
+        sides = [partitions for partitions in (self._changes, self._acks) if partitions]
+        errors = (error for partitions in sides for error in partitions.errors.values())
+        health = StreamHealth(
+            up=unreachable is None if survey or unreachable else None,
+            error=unreachable or self._unavailable or self._acks_refused() or next(errors, None),
+            counts={target.plan.name: (target.changes, target.acks) for target in self.targets.values()},
+            rejected=self.rejections.counts,
+            new_rejections=self.rejections.take_kinds(),
+        )
+        if survey is None:
+            return health
+        acks, max_silence = self._pipeline.acks, self._pipeline.max_silence
+        health.refused, health.absent = survey.refused, survey.asked - survey.ids.keys() - survey.refused.keys()
+        health.any_topic_exists = bool(survey.ids)
+        health.lag_records = None if unreachable else sum(partitions.lag(survey) for partitions in sides)
+        health.warnings = [survey.sink_error] if survey.sink_error else []
+        if acks and acks.topic in health.absent:
+            health.warnings.append(f"the topic {acks.topic} does not exist yet; check acks.topic")
+        if max_silence is not None and survey.at - self.memory.alive_at > max_silence:
+            health.silent_since = self.memory.alive_at
+        return health
 
     def close(self) -> None:
         for partitions in filter(None, (self._changes, self._acks)):

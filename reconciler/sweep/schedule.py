@@ -1,33 +1,34 @@
-"""Which of a pipeline's tables is swept when. What survives a restart is in the ledger's table state."""
+"""Which of a pipeline's tables is swept when. No I/O: what survives a restart is in the ledger's table state."""
 
-import logging
-import shutil
-import threading
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import closing, suppress
-from pathlib import Path
-from queue import Empty, Full, Queue, SimpleQueue
+from typing import Protocol, TypeAlias
 
-from reconciler.config import Config
 from reconciler.core.errors import ReconcilerError
 from reconciler.core.plan import Plan
 from reconciler.core.versions import SECOND
-from reconciler.lookup.budget import ByteBudget
 from reconciler.stream.timeline import Timeline
-from reconciler.sweep.jobs import MANY_SUSPECTS, confirm_wait_us, make_job
-from reconciler.sweep.process import ScanProcess
+from reconciler.sweep.jobs import MANY_SUSPECTS, confirm_wait_us
 from reconciler.verdict.observations import Reading, Swept
 from reconciler.verdict.records import TableState
-
-log = logging.getLogger(__name__)
 
 MAX_HELD = 100_000
 """Suspects that await their turn in the timeline. Past this, the sweep's process waits."""
 
 _FIRST_RETRY_US = 5 * SECOND
 _MAX_RETRY_US = 1800 * SECOND
-_IDLE_S = 5.0
+
+ScanResult: TypeAlias = list[Reading] | Swept | ReconcilerError
+
+
+class Scanner(Protocol):
+    """The engine's port for sweeps."""
+
+    def start(self, plan: Plan) -> None:
+        """Only after the last sweep has ended."""
+
+    def take(self) -> ScanResult | None:
+        """The next suspects, if any are ready. A sweep ends with its counts, or with an error."""
 
 
 class Attempts:
@@ -42,14 +43,12 @@ class Attempts:
 
 
 class Sweeps:
-    """Runs one at a time. Belongs to the thread that folds, but for `keep_sweeping`."""
+    """Runs one at a time."""
 
-    def __init__(self, config: Config, work_dir: Path, budget: ByteBudget, wait_us: int) -> None:
+    def __init__(self, scanner: Scanner, wait_us: int) -> None:
         self.attempts: defaultdict[str, Attempts] = defaultdict(Attempts)
         """By the plan's id."""
-        self._config, self._work_dir, self._budget, self._wait_us = config, work_dir, budget, wait_us
-        self._jobs: SimpleQueue[Plan] = SimpleQueue()
-        self._found: Queue[list[Reading] | Swept | ReconcilerError] = Queue(4)
+        self._scanner, self._wait_us = scanner, wait_us
         self._running: Plan | None = None
         self._until = 0
 
@@ -62,24 +61,11 @@ class Sweeps:
         attempts = self.attempts[plan.id]
         return bool(attempts.asked_at or attempts.started_at)
 
-    def keep_sweeping(self, stop: threading.Event) -> None:
-        with closing(ScanProcess()) as process:
-            idle_s = 0.0
-            while not stop.is_set():
-                try:
-                    plan = self._jobs.get(timeout=0.2)
-                except Empty:
-                    idle_s += 0.2
-                    if idle_s >= _IDLE_S:
-                        process.close()
-                else:
-                    idle_s = 0.0
-                    self._sweep(process, plan, stop)
-        shutil.rmtree(self._work_dir, ignore_errors=True)
-
-    def collect(self, timeline: Timeline, now: int) -> None:
-        while self._running and timeline.held < MAX_HELD and not self._found.empty():
-            found, plan = self._found.get(), self._running
+    def collect(self, timeline: Timeline, now: int) -> bool:
+        """Before a step. Returns whether the scanner had anything."""
+        any_found = False
+        while self._running and timeline.held < MAX_HELD and (found := self._scanner.take()) is not None:
+            any_found, plan = True, self._running
             if isinstance(found, ReconcilerError):
                 self._fail(plan, found, now)
                 continue
@@ -90,11 +76,10 @@ class Sweeps:
             if isinstance(found, Swept):
                 attempts, self._running = self.attempts[plan.id], None
                 attempts.error, attempts.retry_us = None, 0
-                counts = (found.source_rows, found.warehouse_rows, found.suspects)
-                log.info("%s: swept %d source rows and %d warehouse rows; %d suspects", plan.name, *counts)
+        return any_found
 
-    def dispatch(self, tables: Iterable[tuple[Plan, TableState, int]], now: int, may_start: bool) -> None:
-        """After a step. Each table comes with its number of suspects."""
+    def dispatch(self, tables: Iterable[tuple[Plan, TableState, int]], now: int, may_start: bool) -> bool:
+        """After a step. Each table comes with its number of suspects. Returns whether a sweep has started."""
         due = []
         for plan, state, suspects in tables:
             attempts = self.attempts[plan.id]
@@ -108,23 +93,9 @@ class Sweeps:
         if may_start and self._running is None and plan_due is not None and at <= now:
             attempts = self.attempts[plan_due.id]
             attempts.started_at, attempts.asked_at, self._running = now, 0, plan_due
-            self._jobs.put(plan_due)
-
-    def _sweep(self, process: ScanProcess, plan: Plan, stop: threading.Event) -> None:
-        try:
-            # A process that was killed leaves its files behind.
-            shutil.rmtree(self._work_dir, ignore_errors=True)
-            self._work_dir.mkdir(parents=True)
-            for found in process.scan(make_job(self._config, plan, self._work_dir, self._budget), stop):
-                self._hand_over(found, stop)
-        except (ReconcilerError, OSError) as error:
-            self._hand_over(ReconcilerError(str(error)), stop)
-
-    def _hand_over(self, found: list[Reading] | Swept | ReconcilerError, stop: threading.Event) -> None:
-        while not stop.is_set():
-            with suppress(Full):
-                self._found.put(found, timeout=0.2)
-                return
+            self._scanner.start(plan_due)
+            return True
+        return False
 
     def _fail(self, plan: Plan, error: ReconcilerError, now: int) -> None:
         attempts, self._running = self.attempts[plan.id], None
@@ -132,7 +103,6 @@ class Sweeps:
         attempts.failures += 1
         attempts.retry_us = min(2 * attempts.retry_us or _FIRST_RETRY_US, _MAX_RETRY_US, plan.sweep_every_us or now)
         attempts.retry_at = now + attempts.retry_us
-        log.warning("%s: a sweep failed, and is tried again: %s", plan.name, error)
 
 
 def _due_at(plan: Plan, state: TableState, suspects: int, attempts: Attempts) -> int | None:

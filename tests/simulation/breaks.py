@@ -4,7 +4,7 @@ from reconciler.core.versions import ABSENT, same
 from reconciler.stream.timeline import Lane, Timeline
 from reconciler.verdict import fold, reads
 from reconciler.verdict.records import MISSING
-from tests.simulation import daemon
+from tests.simulation import ports
 
 
 def instead(patch, owner, name):
@@ -21,9 +21,9 @@ def updated_at_decides_the_order(patch):
 
 
 def acks_do_not_wait_for_clock_skew(patch):
-    @instead(patch, daemon, "Lane")
-    def _(lane, next_offset, read_to, wait_us):
-        return lane(next_offset, read_to)
+    @instead(patch, ports, "PartitionLane")
+    def _(lane, name, bookmark, wait_us):
+        return lane(name, bookmark, 0)
 
 
 def a_read_overtakes_the_changes_that_it_saw(patch):

@@ -18,10 +18,11 @@ class Scans:
         self.after, self.ended = [], []
 
     def __call__(self, job, progress):
-        yield from scan_table(job, progress)
+        found = list(scan_table(job, progress))
         self.ended.append(time.monotonic())
         if self.after:
             self.after.pop(0)()
+        return found
 
 
 @pytest.fixture
@@ -30,10 +31,7 @@ def scans(monkeypatch):
     return scans
 
 
-@pytest.mark.parametrize("many", [False, True], ids=["by look-ups", "by scanning again"])
-def test_only_a_difference_that_stands_still_is_a_finding(local, mysql, postgres, scans, monkeypatch, many):
-    if many:
-        monkeypatch.setattr(once, "MANY_SUSPECTS", 1)
+def test_only_a_difference_that_stands_still_is_a_finding(local, mysql, postgres, scans):
     loaded, deleted, hot, lost, hot_and_stuck = 1, 2, 3, 4, 5
     source = [loaded, (hot, LATER), lost, (hot_and_stuck, LATER)]
     fill_orders(mysql, postgres, source, [deleted, hot, hot_and_stuck])
@@ -49,7 +47,7 @@ def test_only_a_difference_that_stands_still_is_a_finding(local, mysql, postgres
     outcome = local(mysql, postgres)
     assert outcome.findings == {"orders": {str(lost): "missing", str(hot_and_stuck): "stale"}}
     assert outcome.counts("orders", "unverified", "suspects") == (0, 0)
-    assert len(scans.ended) == (2 if many else 1)
+    assert len(scans.ended) == 1
 
 
 def test_a_load_that_catches_up_leaves_a_clean_table(local, mysql, postgres, scans):

@@ -70,7 +70,7 @@ class Membership:
                 self._keep_only(())
 
     @contextmanager
-    def holding(self) -> Iterator[Assignment | None]:
+    def pinned(self) -> Iterator[Assignment | None]:
         """The group does not rebalance while this is held. None while it does, and while shards are recovered."""
         self.check()
         if self._assignment is None:

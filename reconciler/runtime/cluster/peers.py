@@ -1,51 +1,32 @@
 """How workers ask each other about their shards: MessagePack over the API's own server, under its access rule."""
 
 import asyncio
-import json
-from collections.abc import Callable
-from contextlib import closing
-from http.client import HTTPConnection, HTTPException
-from typing import Any, TypeAlias, TypeVar
-from urllib.parse import urlsplit
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import msgspec
 from aiohttp import web
 from msgspec import Struct
+from msgspec.structs import replace
 
-from reconciler.core.errors import UnavailableError
+from reconciler.client import Client, NoDaemonError
+from reconciler.config import Config
+from reconciler.core.errors import ReconcilerError, UnavailableError
 from reconciler.core.keys import Key
-from reconciler.status.types import BadRequestError, StuckQuery
-from reconciler.verdict.observations import Mute
+from reconciler.runtime.cluster.outbox import shard_of
+from reconciler.runtime.host import Host
+from reconciler.runtime.requests import AskKey, AskReport, AskStuck, Question
+from reconciler.status.reports import Report
+from reconciler.status.types import BadRequestError
 
 PATH = "/cluster/v1"
+REBALANCING = "the shards are being handed over or recovered"
 
-_Answer = TypeVar("_Answer")
-
-
-class AskReport(Struct, tag=True):
-    catalogues: list[int] | None
-    """Those whose plans the asker has."""
-
-
-class AskStuck(Struct, tag=True):
-    query: StuckQuery
-    now: int
-
-
-class AskKey(Struct, tag=True):
-    table: str
-    key: Key
-
-
-class AskMute(Struct, tag=True):
-    mute: Mute
-
-
-class AskSweep(Struct, tag=True):
-    table: str
-
-
-Question: TypeAlias = AskReport | AskStuck | AskKey | AskMute | AskSweep
+_TIMEOUTS_S = {AskReport: 4.0, AskStuck: 10.0, AskKey: 10.0}
+_COMMAND_TIMEOUT_S = 35.0
+_STALE_AFTER_S = 15.0
 
 
 class Request(Struct):
@@ -55,39 +36,100 @@ class Request(Struct):
     question: Question
 
 
-def route(answer: Callable[[Request], object]) -> web.RouteDef:
-    async def handle(request: web.Request) -> web.Response:
+class Peers:
+    """The `Owners` of a cluster's shards, this worker among them. Any thread may ask."""
+
+    def __init__(self, config: Config) -> None:
+        self.url = ""
+        self.host: Host | None = None
+        """Of our own shards; None while we have none."""
+        self.billed_elsewhere: dict[str, int] = {}
+        self._cluster = config.cluster
+        self._token = config.api_token.get_secret_value() if config.api_token else ""
+        self._owners: dict[str, list[int]] = {}
+        self._last_reports: dict[str, Report] = {}
+
+    def follow(self, owners: dict[int, str]) -> None:
+        """Each shard's owner; none while the group rebalances."""
+        shards = defaultdict(list)
+        for shard, url in sorted(owners.items()):
+            shards[url].append(shard)
+        self._owners = dict(shards)
+
+    def route(self) -> web.RouteDef:
+        async def handle(request: web.Request) -> web.Response:
+            try:
+                asked = msgspec.msgpack.decode(await request.read(), type=Request)
+            except msgspec.DecodeError as error:
+                raise BadRequestError(f"{PATH} is for the workers of a cluster: {error}") from None
+            body = await asyncio.to_thread(lambda: msgspec.msgpack.encode(self._answer(asked)))
+            return web.Response(body=body, content_type="application/msgpack")
+
+        return web.post(PATH, handle)
+
+    def reports(self) -> tuple[list[Report], str | None]:
+        owners = self._owners
+        with ThreadPoolExecutor(max(len(owners), 1)) as pool:
+            answers = dict(zip(owners, pool.map(self._report, owners.items()), strict=True))
+        self._last_reports = {url: answer for url, answer in answers.items() if isinstance(answer, Report)}
+        trouble = self._unowned(owners) or next((a for a in answers.values() if isinstance(a, str)), None)
+        if not trouble:
+            others = [report.billed for url, report in self._last_reports.items() if url != self.url]
+            self.billed_elsewhere = {name: sum(o.get(name, 0) for o in others) for name in set().union(*others)}
+        return list(self._last_reports.values()), trouble
+
+    def ask_all(self, question: Question, answer: Any) -> list[Any]:
+        owners = self._owners
+        if trouble := self._unowned(owners):
+            raise UnavailableError(trouble)
+        with ThreadPoolExecutor(len(owners)) as pool:
+            return list(pool.map(lambda url: self._ask(url, owners[url], question, answer), owners))
+
+    def ask_one(self, question: Question, answer: Any, key: Key | None = None) -> Any:
+        shard = 0 if key is None else shard_of(key, self._cluster.shards)
+        for url, shards in self._owners.items():
+            if shard in shards:
+                return self._ask(url, shards, question, answer)
+        raise UnavailableError(REBALANCING)
+
+    def _unowned(self, owners: dict[str, list[int]]) -> str | None:
+        if not owners:
+            return REBALANCING
+        if sum(map(len, owners.values())) < self._cluster.shards:
+            return "two workers advertise one address; give each its own cluster.advertise"
+        return None
+
+    def _report(self, owner: tuple[str, list[int]]) -> Report | str:
+        last = self._last_reports.get(owner[0])
         try:
-            asked = msgspec.msgpack.decode(await request.read(), type=Request)
-        except msgspec.DecodeError as error:
-            raise BadRequestError(f"{PATH} is for the workers of a cluster: {error}") from None
-        body = await asyncio.to_thread(lambda: msgspec.msgpack.encode(answer(asked)))
-        return web.Response(body=body, content_type="application/msgpack")
+            report: Report = self._ask(*owner, AskReport(last.catalogues if last else None), Report)
+        except ReconcilerError as error:
+            return str(error)
+        return replace(report, plans=last.plans) if last and last.catalogues == report.catalogues else report
 
-    return web.post(PATH, handle)
+    def _answer(self, request: Request) -> Any:
+        host = self.host
+        if request.cluster != self._cluster.name:
+            raise UnavailableError(f"it belongs to the cluster {self._cluster.name}; check cluster.advertise")
+        if host is None or host.snapshot.report.shards != request.shards:
+            raise UnavailableError(REBALANCING)
+        if time.monotonic() > host.snapshot.taken_at + _STALE_AFTER_S:
+            raise UnavailableError("their worker is making no progress; see its log, and whether Kafka answers")
+        return host.answer(request.question)
 
-
-def ask(url: str, token: str | None, request: Request, answer: type[_Answer] | Any, timeout_s: float) -> _Answer:
-    """Raises BadRequestError if the question is wrong, and else UnavailableError."""
-    headers = {"Authorization": f"Bearer {token.strip()}".encode()} if token else {}
-    try:
-        with closing(HTTPConnection(urlsplit(url).netloc, timeout=timeout_s)) as connection:
-            connection.request("POST", PATH, msgspec.msgpack.encode(request), headers)
-            response = connection.getresponse()
-            body = response.read()
-        if response.status == 200:
-            decoded: _Answer = msgspec.msgpack.decode(body, type=answer)
-            return decoded
-        cause = str(json.loads(body)["error"])
-    except (OSError, HTTPException) as error:
-        cause = getattr(error, "strerror", None) or str(error)
-    except (ValueError, KeyError, TypeError):
-        cause = "it does not answer as a worker does; check cluster.advertise"
-    else:
-        if response.status == 400:
-            raise BadRequestError(cause)
-    raise UnavailableError(f"{describe(request.shards)} cannot be reached at {url}: {cause}")
-
-
-def describe(shards: list[int]) -> str:
-    return f"shard {shards[0]}" + (f" and {len(shards) - 1} more" if len(shards) > 1 else "")
+    def _ask(self, url: str, shards: list[int], question: Question, answer: Any) -> Any:
+        request = Request(self._cluster.name, shards, question)
+        if url == self.url:
+            return self._answer(request)
+        timeout_s = _TIMEOUTS_S.get(type(question), _COMMAND_TIMEOUT_S)
+        try:
+            with Client(url, self._token, timeout=timeout_s, use_proxy=False) as peer:
+                return msgspec.msgpack.decode(peer.request(PATH, msgspec.msgpack.encode(request)), type=answer)
+        except BadRequestError:
+            raise
+        except msgspec.DecodeError:
+            cause = "it does not answer as a worker does; check cluster.advertise"
+        except ReconcilerError as error:
+            cause = error.cause if isinstance(error, NoDaemonError) else str(error)
+        more = f" and {len(shards) - 1} more" if len(shards) > 1 else ""
+        raise UnavailableError(f"shard {shards[0]}{more} cannot be reached at {url}: {cause}")

@@ -38,7 +38,8 @@ class Topics:
         self._cluster, self._kafka = cluster, kafka
         self._complaints = Complaints()
         self._admin = open_admin(kafka, self._complaints)
-        self._trims: dict[TopicPartition, Any] = {}
+        self._trims: dict[str, list[Any]] = {}
+        """By topic: the requests whose answers have not been looked at."""
 
     def prepare(self, stop: threading.Event) -> bool:
         """Waits for the brokers, unless `stop` is set. Raises ConfigError for topics that cannot be used."""
@@ -81,13 +82,14 @@ class Topics:
                 yield start - 1, message.value() or b""
 
     def trim(self, topic: str, before: Mapping[int, int]) -> None:
-        """Does not wait. A failure is logged by the next call, which asks again."""
-        for place, future in self._trims.items():
-            if future.done() and future.exception():
-                log.warning("%s cannot be trimmed, and grows: %s; grant Delete on it", place.topic, future.exception())
-                break
+        """Does not wait. A failure is logged by a later call for the same topic, which asks again."""
+        asked = self._trims.get(topic, [])
+        self._trims[topic] = [future for future in asked if not future.done()]
+        if failure := next(filter(None, (future.exception() for future in asked if future.done())), None):
+            log.warning("%s cannot be trimmed, and grows: %s; grant Delete on it", topic, failure)
         places = [TopicPartition(topic, shard, offset) for shard, offset in before.items() if offset]
-        self._trims = self._admin.delete_records(places, request_timeout=_TIMEOUT_S) if places else {}
+        if places:
+            self._trims[topic] += self._admin.delete_records(places, request_timeout=_TIMEOUT_S).values()
 
     def _create(self) -> None:
         known = self._admin.list_topics(timeout=_TIMEOUT_S)

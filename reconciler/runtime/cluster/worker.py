@@ -1,33 +1,36 @@
-"""One worker of a cluster: wiring, and the one thread that tails, folds and writes."""
+"""One worker of a cluster. After each rebalance it starts the engine afresh, on the shards that Faust has given it."""
 
 import logging
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 from msgspec.structs import replace
 
-from reconciler.config import Config
+from reconciler.config import Config, Pipeline
 from reconciler.config.values import split_listen
-from reconciler.core.errors import ConfigError, UnavailableError
-from reconciler.durations import now_us
-from reconciler.engine.threads import Threads
-from reconciler.runtime.cluster import faust_settings, peers
-from reconciler.runtime.cluster.desk import Desk, View
+from reconciler.core.errors import ConfigError
+from reconciler.engine.ledger import Ledger
+from reconciler.runtime.cluster import faust_settings
+from reconciler.runtime.cluster.ledger import ClusterLedger
 from reconciler.runtime.cluster.membership import Assignment, Membership
-from reconciler.runtime.cluster.outbox import shard_of
-from reconciler.runtime.cluster.reports import Reporter
-from reconciler.runtime.cluster.service import ClusterService
-from reconciler.runtime.cluster.term import Term
+from reconciler.runtime.cluster.outbox import slot_of
+from reconciler.runtime.cluster.peers import REBALANCING, Peers
 from reconciler.runtime.cluster.topics import Sender, Topics
+from reconciler.runtime.cluster.transport import KafkaTransport
+from reconciler.runtime.host import IDLE_S, STALLED_AFTER_S, Host
 from reconciler.runtime.recorder import recording
-from reconciler.runtime.service import STALLED_AFTER_S, Command
+from reconciler.runtime.service import DaemonService
 from reconciler.runtime.state_dir import own_state_dir
+from reconciler.runtime.threads import Threads
 from reconciler.status.types import PipelineVitals, Vitals
 from reconciler.stream.kafka import check_settings
-from reconciler.verdict.observations import Mute
+from reconciler.stream.survey import Survey
+from reconciler.stream.tailer import Tailer
+from reconciler.verdict.observations import Observation
 from reconciler.web.access import is_loopback
 from reconciler.web.server import serve, url_of
 
@@ -35,8 +38,7 @@ log = logging.getLogger(__name__)
 
 MAX_REBALANCE_S = 180.0
 """A rebalance in which nothing happens for this long has hung."""
-_IDLE_S = 0.05
-_SNAPSHOT_S = 0.5
+_POLL_S = 0.5
 
 
 def run_worker(config: Config, stop: threading.Event) -> None:
@@ -50,25 +52,25 @@ class Worker:
         """Checks the config, and connects to nothing."""
         check_settings(config.kafka)
         self._config, self._faust = config, faust_settings.translate(config.kafka)
-        self._host = _advertised_host(config)
-        self._desk = Desk(config.cluster)
-        self.service = ClusterService(config, self._desk, self._vitals)
+        self._advertised_host = _advertised_host(config)
+        self._peers = Peers(config)
+        self.service = DaemonService(self._peers, self._vitals, REBALANCING)
         self._own = Vitals(healthy=True, ready=False, exports_tables=False)
         self._turned_at = time.monotonic()
         self._assignment: Assignment | None = None
-        self._term: tuple[Term, Reporter] | None = None
-        self._unanswered: list[Command] = []
+        self._owned = ExitStack()
+        """All that lasts until the next rebalance."""
 
     @contextmanager
     def serving(self) -> Iterator["Worker"]:
-        config, service = self._config, self.service
+        config, service, peers = self._config, self.service, self._peers
         with ExitStack() as stack:
             stack.enter_context(own_state_dir(config.state_dir))
-            address = stack.enter_context(serve(service, config, [peers.route(self._desk.answer)]))
+            address = stack.enter_context(serve(service, config, [peers.route()]))
             stack.enter_context(recording(service, config, lambda: self._own.exports_tables and not service.trouble))
             advertise = config.cluster.advertise
-            service.url = url_of((self._host, split_listen(advertise)[1] if advertise else address[1]))
-            log.info("listening on %s, and known to the other workers as %s", url_of(address), service.url)
+            peers.url = url_of((self._advertised_host, split_listen(advertise)[1] if advertise else address[1]))
+            log.info("listening on %s, and known to the other workers as %s", url_of(address), peers.url)
             if config.history is None:
                 log.warning("each worker has a history of its own in state_dir; set history to one database for all")
             yield self
@@ -79,94 +81,63 @@ class Worker:
         self._turned_at = float("inf")  # Kafka being down is no reason to be restarted.
         if not topics.prepare(stop):
             return
-        sender = Sender(config.kafka)
         membership = Membership(config.cluster, self._faust, topics, config.state_dir / "shards")
-        with closing(Threads()) as threads, membership.joined(self.service.url), ExitStack() as ending:
-            ending.callback(self._end_term)
-            threads.start("reports", self.service.keep_refreshing)
+        sender = Sender(config.kafka)
+        with closing(Threads("cluster")) as threads, membership.joined(self._peers.url), ExitStack() as ending:
+            ending.callback(self._give_up_shards)
+            threads.add(self._keep_refreshing)
             while not stop.is_set():
-                threads.check()
-                with membership.holding() as assignment:
+                threads.keep_running()
+                with membership.pinned() as assignment:
                     if assignment is not None and assignment is not self._assignment:
-                        self._begin_term(assignment, topics, sender)
-                    more = assignment is not None and self._turn(membership, stop)
+                        self._take_shards(assignment, topics, sender, membership, stop)
+                    more = assignment is not None and self._turn()
                 if assignment is None:
-                    self._end_term()
+                    self._give_up_shards()
                 if assignment is not None or time.monotonic() < membership.progress_at + MAX_REBALANCE_S:
                     self._turned_at = time.monotonic()
                 if not more:
-                    time.sleep(_IDLE_S)
+                    time.sleep(IDLE_S)
 
-    def _begin_term(self, assignment: Assignment, topics: Topics, sender: Sender) -> None:
-        self._end_term()
-        owned, workers = list(assignment.replicas), len(set(assignment.owners.values()))
-        log.info("owns the shards %s; workers with shards: %d", owned, workers)
+    def _take_shards(
+        self, assignment: Assignment, topics: Topics, sender: Sender, membership: Membership, stop: threading.Event
+    ) -> None:
+        self._give_up_shards()
+        config, owned = self._config, assignment.replicas
+        log.info("owns the shards %s; workers with shards: %d", list(owned), len(set(assignment.owners.values())))
         if owned:
-            term = Term(self._config, topics, sender, assignment, self.service.suspects)
-            self._term = term, Reporter(term)
+            transport = KafkaTransport(config.kafka, topics, sender, owned, membership.check, stop)
+            self._owned.enter_context(closing(transport))
+            ledger = ClusterLedger(transport.shards, config.cluster.shards, transport, self._suspects)
+            host = Host(config, ledger, transport.size_bytes, partial(_SlotTailer, ledger=ledger))
+            self._peers.host = self._owned.enter_context(closing(host))
         self._own = Vitals(healthy=True, ready=self._own.ready or not owned, exports_tables=0 in owned)
         self._assignment = assignment
-        self.service.follow(assignment.owners)
+        self._peers.follow(assignment.owners)
 
-    def _end_term(self) -> None:
-        term, self._term, self._assignment, self._desk.view = self._term, None, None, None
-        self.service.follow({})
-        while not self._desk.commands.empty():
-            self._unanswered.append(self._desk.commands.get())
-        while self._unanswered:
-            self._unanswered.pop().done.set_exception(UnavailableError("the shards were handed over; ask again"))
-        if term is not None:
-            term[0].close()
+    def _give_up_shards(self) -> None:
+        self._assignment = self._peers.host = None
+        self._peers.follow({})
+        self._owned.close()
 
-    def _turn(self, membership: Membership, stop: threading.Event) -> bool:
-        if self._term is None:
+    def _turn(self) -> bool:
+        if (host := self._peers.host) is None:
             return False
-        term, reporter = self._term
-        self._take_commands(term)
-        for name, pipeline in term.pipelines.items():
-            pipeline.bytes.elsewhere = self.service.billed_elsewhere.get(name, 0)
-        more, view = term.turn(membership.check, stop), self._desk.view
-        every_s = _SNAPSHOT_S + len(term.holding.tables) * len(term.holding.shards) / 10_000
-        if self._unanswered or view is None or time.monotonic() >= view.taken_at + every_s:
-            self._publish(term, reporter)
-        return more
+        for name, pipeline in host.engine.pipelines.items():
+            pipeline.ports.bytes.elsewhere = self._peers.billed_elsewhere.get(name, 0)
+        return host.turn(lambda: self._note_vitals(host.snapshot.vitals))
 
-    def _take_commands(self, term: Term) -> None:
-        while not self._desk.commands.empty():
-            command = self._desk.commands.get()
-            self._unanswered.append(command)
-            if not isinstance(what := command.what, Mute):
-                term.pipelines[what.pipeline].sweeps.ask(what, now_us())
-                continue
-            for number, own in term.holding.shards.items():
-                keys = what.keys and tuple(key for key in what.keys if shard_of(key, term.holding.count) == number)
-                own.waiting.append(replace(what, keys=keys))
+    def _note_vitals(self, vitals: Vitals) -> None:
+        """A worker stays ready through a rebalance, since the others reach it through the same service."""
+        self._own = replace(vitals, ready=self._own.ready or vitals.ready)
 
-    def _publish(self, term: Term, reporter: Reporter) -> None:
-        now, owned, snapshots = now_us(), term.holding.shards, reporter.snapshots
-        ledgers = {
-            number: (
-                own.shard.store,
-                {t.plan.name: t for t in own.shard.tables.values() if t.plan.pipeline in snapshots},
-            )
-            for number, own in owned.items()
-        }
-        self._desk.view = View(reporter.report(now), ledgers, time.monotonic())
-        shards = [own.shard for own in owned.values()]
-        self._own = Vitals(
-            healthy=True,
-            ready=self._own.ready or all(pipeline.discovery is not None for pipeline in term.pipelines.values()),
-            pipelines={name: pipeline.vitals(now) for name, pipeline in snapshots.items()},
-            tables={
-                name: counts for pipeline in snapshots.values() for name, counts in pipeline.counters(shards).items()
-            },
-            ledger_bytes=sum(own.replica.store.size_bytes() for own in owned.values()),
-            exports_tables=0 in owned,
-        )
-        walks = (walk for shard in shards for table in shard.tables.values() for walk in table.state.walks)
-        if self._unanswered and not any(walk.purpose == "mute" for walk in walks):
-            while self._unanswered:
-                self._unanswered.pop().done.set_result(None)
+    def _keep_refreshing(self, stop: threading.Event) -> None:
+        while not stop.wait(_POLL_S + len(self.service.tables()) / 1000):
+            self.service.refresh()
+
+    def _suspects(self, table: str) -> int | None:
+        status = self.service.status(table)
+        return status.suspects if status else None
 
     def _vitals(self) -> Vitals:
         vitals = self._own
@@ -177,6 +148,25 @@ class Worker:
             )
         stalled = time.monotonic() - self._turned_at > STALLED_AFTER_S
         return replace(vitals, healthy=False, ready=False) if stalled else vitals
+
+
+class _SlotTailer(Tailer):
+    """Reads only the partitions whose slot has the number of one of our shards."""
+
+    def __init__(
+        self, name: str, pipeline: Pipeline, kafka: Mapping[str, str], notes: Mapping[str, bytes], ledger: Ledger
+    ) -> None:
+        super().__init__(name, pipeline, kafka, notes)
+        self._leading = ledger.leading
+        for partitions in filter(None, (self._changes, self._acks)):
+            partitions.owns = lambda partition: slot_of(partition, ledger.count) in ledger.shards
+
+    def _sink_moves(self, survey: Survey) -> list[Observation]:
+        return super()._sink_moves(survey) if self._leading else []
+
+    def _before_acks(self) -> list[Observation]:
+        """The shards work it out, from all workers' marks."""
+        return []
 
 
 def _advertised_host(config: Config) -> str:

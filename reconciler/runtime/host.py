@@ -1,0 +1,200 @@
+"""Runs the engine on real Kafka and databases, and lets other threads ask about this process's own shards."""
+
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack, closing
+from queue import SimpleQueue
+from typing import Any, NamedTuple, TypeAlias
+
+from msgspec.structs import replace
+
+from reconciler.config import Config
+from reconciler.core.errors import ReconcilerError, UnavailableError
+from reconciler.discovery.watcher import CatalogueWatcher
+from reconciler.durations import now_us
+from reconciler.engine.ledger import Ledger
+from reconciler.engine.loop import Engine
+from reconciler.engine.ports import Ports
+from reconciler.ledger.tables import TableLedger
+from reconciler.lookup.budget import ByteBudget
+from reconciler.lookup.pool import ReaderPool
+from reconciler.runtime.requests import AskForget, AskKey, AskMute, AskReport, AskStuck, AskSweep, Question
+from reconciler.runtime.threads import Threads
+from reconciler.status import queries
+from reconciler.status.reports import Report, Reporter
+from reconciler.status.types import BadRequestError, Vitals
+from reconciler.status.vitals import vitals_of
+from reconciler.stream.tailer import Tailer
+from reconciler.sweep.scanner import BackgroundScanner
+from reconciler.verdict.observations import Mute, Note, TableDropped
+from reconciler.verdict.records import FINDINGS
+
+log = logging.getLogger(__name__)
+
+IDLE_S = 0.05
+"""The pause after a turn that left nothing to do."""
+STALLED_AFTER_S = 60.0
+
+_SNAPSHOT_S = 0.25
+_COMMAND_S = 30.0
+
+OpenTailer: TypeAlias = Callable[..., Tailer]
+
+
+class Snapshot(NamedTuple):
+    report: Report
+    vitals: Vitals
+    tables: dict[str, list[TableLedger]]
+    """By name, each with its part in each of our shards."""
+    taken_at: float
+
+
+class Host:
+    """`answer`, `run_on_loop` and `snapshot` are for any thread. The rest belongs to the thread that folds."""
+
+    def __init__(
+        self, config: Config, ledger: Ledger, ledger_bytes: Callable[[], int], open_tailer: OpenTailer = Tailer
+    ) -> None:
+        """Connects to nothing until `turn` is called."""
+        self.config, self.engine = config, Engine(now_us, ledger)
+        self._ledger_bytes, self._open_tailer = ledger_bytes, open_tailer
+        self._reporter = Reporter(self.engine)
+        self._running: dict[str, tuple[ExitStack, Threads]] = {}
+        self._commands: SimpleQueue[tuple[Callable[[], None], Future[None]]] = SimpleQueue()
+        self._unanswered: list[Future[None]] = []
+        self._closed = False
+        try:
+            for name in config.pipelines:
+                self._start(name)
+        except BaseException:
+            self.close()
+            raise
+        self.snapshot = self._take_snapshot()
+        for name in self.snapshot.vitals.leftover_pipelines:
+            log.warning("the ledger holds the pipeline %s, which the config lacks; see `reconciler forget`", name)
+
+    def turn(self, published: Callable[[], None] = lambda: None) -> bool:
+        """Returns whether there is more to do at once. `published` is called after each new snapshot."""
+        for _, threads in self._running.values():
+            threads.keep_running()
+        self._run_commands()
+        more = self.engine.turn()
+        shares = len(self.engine.ledger.tables) * len(self.engine.ledger.shards)
+        if self._unanswered or time.monotonic() >= self.snapshot.taken_at + _SNAPSHOT_S + shares / 10_000:
+            self.snapshot = self._take_snapshot()
+            published()
+            self._answer_commands()
+        return more
+
+    def close(self) -> None:
+        self._closed = True
+        while not self._commands.empty():
+            self._unanswered.append(self._commands.get()[1])
+        while self._unanswered:
+            self._unanswered.pop().set_exception(UnavailableError("the shards were handed over or closed; ask again"))
+        for _, threads in self._running.values():
+            threads.ask_to_stop()
+        for name in list(self._running):
+            self._stop(name)
+
+    def answer(self, question: Question) -> Any:
+        snapshot = self.snapshot
+        match question:
+            case AskReport(catalogues):
+                return (
+                    replace(snapshot.report, plans=[]) if catalogues == snapshot.report.catalogues else snapshot.report
+                )
+            case AskStuck(query, now):
+                asked = [self._parts_of(query.table)] if query.table else snapshot.tables.values()
+                return queries.stuck(((part.store, part) for parts in asked for part in parts), query, now)
+            case AskKey(table, key):
+                return next(filter(None, (queries.story(part, key) for part in self._parts_of(table))), None)
+            case AskMute(mute):
+                return self._mute(mute)
+            case AskSweep(table):
+                plan = self._parts_of(table)[0].plan
+                self.run_on_loop(lambda: self.engine.pipelines[plan.pipeline].sweeps.ask(plan, now_us()))
+            case AskForget(pipeline):
+                self.run_on_loop(lambda: self._forget(pipeline))
+        return None
+
+    def run_on_loop(self, command: Callable[[], None]) -> None:
+        """Has the thread that folds call it between two turns. Returns once a snapshot shows what it did."""
+        if self._closed:
+            raise UnavailableError("the shards were handed over or closed; ask again")
+        done: Future[None] = Future()
+        self._commands.put((command, done))
+        try:
+            done.result(_COMMAND_S)
+        except TimeoutError:
+            raise UnavailableError("the daemon has taken this, but not finished it; see `reconciler status`") from None
+
+    def _start(self, name: str) -> None:
+        config, settings, ledger = self.config, self.config.pipelines[name], self.engine.ledger
+        notes = ledger.notes(f"{name}/")
+        with ExitStack() as stack:
+            tailer = None
+            if settings.changes:
+                tailer = stack.enter_context(closing(self._open_tailer(name, settings, config.kafka, notes)))
+            threads = stack.enter_context(closing(Threads(name)))
+            known = [table.plan for table in ledger.tables.values() if table.plan.pipeline == name]
+            watcher = CatalogueWatcher(name, settings, known)
+            billed = ByteBudget(settings.lookups.max_bytes_per_day, notes.get(f"{name}/billed"))
+            scanner = BackgroundScanner(config, config.state_dir / "sweeps" / name, billed)
+            if tailer:
+                threads.add(tailer.surveyor.keep_surveying)
+            if ledger.leading:
+                threads.add(watcher.keep_discovering)
+                threads.add(scanner.keep_sweeping)
+            readers = ReaderPool(settings, billed, threads.add)
+            self.engine.start(name, settings, Ports(watcher, tailer, readers, scanner, billed))
+            self._running[name] = stack.pop_all(), threads
+
+    def _stop(self, name: str) -> None:
+        del self.engine.pipelines[name]
+        self._running.pop(name)[0].close()
+
+    def _run_commands(self) -> None:
+        while not self._commands.empty():
+            command, done = self._commands.get()
+            try:
+                command()
+            except ReconcilerError as error:
+                done.set_exception(error)
+            else:
+                self._unanswered.append(done)
+
+    def _answer_commands(self) -> None:
+        parts = (part for parts in self.snapshot.tables.values() for part in parts)
+        if self._unanswered and not any(walk.purpose == "mute" for part in parts for walk in part.state.walks):
+            while self._unanswered:
+                self._unanswered.pop().set_result(None)
+
+    def _take_snapshot(self) -> Snapshot:
+        engine = self.engine
+        tables = {t.plan.name: engine.ledger.parts_of(t.id) for p in engine.pipelines.values() for t in p.tables}
+        return Snapshot(self._reporter.report(), vitals_of(engine, self._ledger_bytes()), tables, time.monotonic())
+
+    def _parts_of(self, table: str) -> list[TableLedger]:
+        if (parts := self.snapshot.tables.get(table)) is None:
+            raise UnavailableError(f"these shards have not heard of {table} yet")
+        return parts
+
+    def _mute(self, mute: Mute) -> int:
+        """Returns how many of the keys that it names it changes."""
+        parts = [part for parts in self.snapshot.tables.values() for part in parts if part.id == mute.table]
+        records = (record for part in parts for record in part.peek(list(mute.keys))) if mute.keys else ()
+        count = sum(1 for r in records if r and r.outcome()[0] in FINDINGS and (mute.until or r.muted_until))
+        self.run_on_loop(lambda: self.engine.ledger.tell([mute]))
+        return count
+
+    def _forget(self, pipeline: str) -> None:
+        ledger, now = self.engine.ledger, now_us()
+        if pipeline in self.engine.pipelines:
+            raise BadRequestError(f"pipeline: {pipeline} is in the config; remove it there, and reload, first")
+        for number, shard in ledger.shards.items():
+            ledger.tell([TableDropped(now, t.id) for t in shard.tables.values() if t.plan.pipeline == pipeline], number)
+            ledger.tell([Note(now, name, None) for name in shard.notes(f"{pipeline}/")], number)
+        log.info("the pipeline %s is dropped from the ledger, as asked", pipeline)
