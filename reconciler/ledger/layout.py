@@ -8,18 +8,18 @@
     k table key                        a Record
     x table lane time key              nothing: an index entry, so each lane is in order of time
     x table POSITIONS partition offset key
-    x table PARKED_GROUPS number time  the keys that one step parked
+    x table JOURNAL number time        the records that one step put in the write buffer
     z                                  in a cluster, how much of the shard's changelog this is
 
-Values are MessagePack, and numbers in keys are big-endian. `table` is 6 bytes: the id that the plan had when the
-table was first stored. It stays when a release computes ids in another way, so nothing has to move.
+Values are MessagePack. `table` is the plan's id as 6 bytes, and numbers in keys are big-endian.
 """
 
-from typing import Final
+from collections.abc import Set
+from typing import Final, TypeAlias
 
 from reconciler.core.keys import Key
 from reconciler.core.versions import ABSENT
-from reconciler.verdict.records import BY_POSITION, CAUSES, IN_FLIGHT, MISSING, PARKED, REJUDGE, UNVERIFIED, Record
+from reconciler.verdict.records import CAUSES, FORGET, IN_FLIGHT, UNVERIFIED, Record
 
 FORMAT_VERSION: Final = 2
 
@@ -32,20 +32,23 @@ RECORDS: Final = b"k"
 INDEXES: Final = b"x"
 POSITION_KEY: Final = b"z"
 
-# Lanes 1 to 4 are a record's queues. REREAD follows REJUDGE, so that one range holds all overdue and suspect keys.
-REREAD: Final = REJUDGE + 1
+# Lanes 1 to 5, and 9, are the queues of `verdict.records`.
 MUTES: Final = 6
 POSITIONS: Final = 7
-PARKED_GROUPS: Final = 8
+JOURNAL: Final = 8
+EARLY_ACKS: Final = 10
 # These three are only counted.
 LIVE: Final = 16
 FLYING: Final = 17
 CONFIRMING: Final = 18
-_LISTINGS: Final = 64
+LISTINGS: Final = 64
 
 TIME_AT: Final = 8
 KEY_AT: Final = 16
 """Where the time and the key begin in an index entry."""
+
+Places: TypeAlias = Set[tuple[int, bytes]]
+"""Lanes, each with what precedes the key in its entry. That is empty where the key is only counted."""
 
 
 def prefix(kind: bytes, table: str) -> bytes:
@@ -66,42 +69,49 @@ def stamp(number: int) -> bytes:
     return max(number, 0).to_bytes(8)
 
 
+def time_of(entry: bytes) -> int:
+    return int.from_bytes(entry[TIME_AT:KEY_AT])
+
+
 def key_of(entry: bytes) -> Key:
     return entry[KEY_AT + 4 :] if entry[TIME_AT - 1] == POSITIONS else entry[KEY_AT:]
 
 
 def listing(state: int, cause: int, muted: bool) -> int:
     """The lane that lists these keys by `since`. One for each filter keeps a page from skipping entries."""
-    return _LISTINGS + (state * len(CAUSES) + cause) * 2 + muted
+    return LISTINGS + (state * len(CAUSES) + cause) * 2 + muted
 
 
 def listed(lane: int) -> tuple[int, int, bool] | None:
     """The state, cause and mutedness of a listing."""
-    if lane < _LISTINGS:
+    if lane < LISTINGS:
         return None
-    state, cause = divmod((lane - _LISTINGS) // 2, len(CAUSES))
+    state, cause = divmod((lane - LISTINGS) // 2, len(CAUSES))
     return state, cause, bool(lane % 2)
 
 
-def places(record: Record) -> dict[int, bytes | None]:
-    """The lanes that a record is in, each with what precedes the key in its entry."""
+def places(record: Record, indexed: bool = True) -> Places:
+    """The lanes that a record is in. One in the write buffer is counted in its queue, but not `indexed`."""
+    change, pending, difference = record.change, record.pending, record.difference
+    found = {(LIVE, b"")} if change.at and change.version != ABSENT else set()
+    if record.forget_from:
+        found.add((FORGET, stamp(record.forget_from)))
+    if record.early_acks:
+        found.add((EARLY_ACKS, stamp(record.early_acks[0].at)))
+    if pending:
+        if pending.schedule.queue:
+            found.add((pending.schedule.queue, stamp(pending.schedule.due) if indexed else b""))
+        if pending.by_offset:
+            found.add((POSITIONS, change.partition.to_bytes(4) + stamp(pending.first_offset)))
+    if difference:
+        found.add((difference.schedule.queue, stamp(difference.schedule.due)))
+        if difference.confirmation.for_sweep:
+            found.add((CONFIRMING, b""))
+    if record.muted:
+        found.add((MUTES, stamp(record.muted.until)))
     state, cause, since = record.outcome()
-    lanes: dict[int, bytes | None] = {}
-    if record.queue:
-        lanes[record.queue] = None if record.flags & PARKED else stamp(record.due)
-    if record.changed_at and record.version != ABSENT:
-        lanes[LIVE] = None
-    if record.verdict and record.flags & BY_POSITION:
-        lanes[POSITIONS] = record.partition.to_bytes(4) + stamp(record.first_offset)
-    if record.probe is not None:
-        lanes[REREAD] = stamp(record.probe.wake)
-        if record.probe.confirming:
-            lanes[CONFIRMING] = None
     if state == IN_FLIGHT:
-        lanes[FLYING] = None
+        found.add((FLYING, b""))
     elif state >= UNVERIFIED:
-        muted = state >= MISSING and record.muted_until > 0
-        lanes[listing(state, cause, muted)] = stamp(since)
-        if muted:
-            lanes[MUTES] = stamp(record.muted_until)
-    return lanes
+        found.add((listing(state, cause, record.muted is not None), stamp(since)))
+    return found

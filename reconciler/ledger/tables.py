@@ -1,60 +1,55 @@
-"""One table's part of a ledger: the records that a step has in hand, and the writes that they come to."""
+"""One table's part of a ledger: the records that a step edits, and the writes that they come to."""
 
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
-from itertools import compress, count, filterfalse
-from operator import not_
+from itertools import filterfalse
 
 import msgspec
 
 from reconciler.core.keys import Key
 from reconciler.core.plan import Plan
-from reconciler.core.versions import ABSENT
 from reconciler.ledger import layout
-from reconciler.ledger.parking import Parking, Room
+from reconciler.ledger.buffer import Capacity, WriteBuffer
+from reconciler.ledger.layout import Places
+from reconciler.ledger.migration import decode_record
 from reconciler.ledger.store import Store, Writes
 from reconciler.verdict.records import (
-    BY_POSITION,
+    CONFIRM,
     DEADLINE,
-    FORGET,
     FRESH,
     IN_FLIGHT,
     MISSING,
-    PARKED,
-    REJUDGE,
     Record,
     TableState,
-    Watch,
+    WatchedTable,
 )
 
 encode = msgspec.msgpack.Encoder().encode
-decode_record = msgspec.msgpack.Decoder(Record).decode
 
-_BLANK = Record()
-_copy = Record.__copy__  # type: ignore[attr-defined]
-_QUEUES = (FRESH, DEADLINE, FORGET, REJUDGE)
+_NOWHERE: Places = frozenset()
+_NOT_STORED = b"?"
 
 
-class TableLedger(Watch):
-    def __init__(self, store: Store, plan: Plan, state: TableState, room: Room, stored_as: str) -> None:
+class TableLedger(WatchedTable):
+    def __init__(self, store: Store, plan: Plan, state: TableState, capacity: Capacity) -> None:
         super().__init__(plan, state)
-        self.id = plan.id
-        self.stored_as = stored_as
-        """The id in this table's entries. It differs from `id` in a ledger of a release that had other ids."""
-        self.records = layout.prefix(layout.RECORDS, stored_as)
-        self.indexes = layout.prefix(layout.INDEXES, stored_as)
-        self.in_hand: dict[Key, Record] = {}
+        self.id, self.store = plan.id, store
+        self.records = layout.prefix(layout.RECORDS, self.id)
+        self.indexes = layout.prefix(layout.INDEXES, self.id)
         self.revision = 0
         """Rises with each step that touches the table."""
         self.listed = 0
         """Rises with each step that adds or removes a finding."""
-        self.parking = Parking(store, self.indexes, room)
-        self.store = store
-        self._stored: list[Record] = []
-        """What the ledger holds for the keys in hand, in their order."""
-        self._queues = [layout.lane_prefix(self.indexes, lane) for lane in range(REJUDGE + 1)]
-        # A queue fills with deleted entries from its front, so each scan starts where the last found its first.
+        self.buffer = WriteBuffer(store, self.records, self.indexes, capacity)
+        self.fetched: dict[Key, bytes | None] = {}
+        """What the store holds for keys that this step will use, until it does."""
+        self.settled: dict[Key, Record] = {}
+        """Records that this step's fast path has taken from the buffer. They are counted, and yet to be written."""
+        self._edits: dict[Key, tuple[Record, bytes | None, Places, int]] = {}
+        """Each record, and its value, places and latest change's time before this step."""
+        self._moves: Counter[int] = Counter()
+        # A lane fills with deleted entries from its front, so each scan starts where the last found its first.
         self._heads: dict[bytes, bytes] = {}
 
     @property
@@ -70,33 +65,48 @@ class TableLedger(Watch):
 
     def next_confirmation_at(self) -> int:
         """When the first suspect is due to be read again; 0 if there is none."""
-        first = self.peek(self.due(layout.REREAD, 2**62, 1))
-        return first[0].probe.wake if first and first[0] and first[0].probe else 0
+        first = self.first_entries(CONFIRM, 1)
+        return layout.time_of(first[0]) if first else 0
 
-    def take(self, keys: Iterable[Key]) -> None:
-        """Brings records in hand with one multi-get. A key that the ledger lacks gets a blank one."""
-        wanted = list(dict.fromkeys(filterfalse(self.in_hand.__contains__, keys) if self.in_hand else keys))
-        if not wanted:
-            return
-        values = self.parking.take(wanted)
-        unread = list(compress(count(), map(not_, values)))
-        if unread:
-            records = self.records
-            read = self.store.get([records + wanted[index] for index in unread])
-            for index, value in compress(zip(unread, read, strict=True), read):
-                values[index] = value
-        stored = [decode_record(value) if value else _BLANK for value in values]
-        self._stored += stored
-        self.in_hand.update(
-            zip(wanted, [decode_record(encode(r)) if r.probe else _copy(r) for r in stored], strict=True)
-        )
+    def prefetch(self, keys: Iterable[Key]) -> None:
+        """Reads the records that this step will use, with one multi-get."""
+        for in_memory in filter(None, (self.buffer.records, self.settled, self._edits)):
+            keys = filterfalse(in_memory.__contains__, keys)
+        if wanted := list(dict.fromkeys(keys)):
+            self.fetched.update(zip(wanted, self.store.get(list(map(self.records.__add__, wanted))), strict=True))
+
+    def edit(self, key: Key) -> Record:
+        """The key's record, or a blank one. What is done to it is written at the end of this step."""
+        if edit := self._edits.get(key):
+            return edit[0]
+        value: bytes | None = _NOT_STORED
+        if record := self.buffer.records.pop(key, None):
+            places = layout.places(record, indexed=False)
+        elif record := self.settled.pop(key, None):
+            places = layout.places(record)
+        else:
+            value = self.fetched.pop(key) if key in self.fetched else self.store.get([self.records + key])[0]
+            record = decode_record(value) if value else Record()
+            places = layout.places(record) if value else _NOWHERE
+        self._edits[key] = record, value, places, record.change.at
+        return record
+
+    def edit_all(self, keys: list[Key]) -> list[Record]:
+        self.prefetch(keys)
+        return list(map(self.edit, keys))
 
     def peek(self, keys: list[Key]) -> list[Record | None]:
-        """Stored records, for any thread."""
-        return [decode_record(value) if value else None for value in self.store.get([self.records + k for k in keys])]
+        """Records as the last step left them, for any thread. They must not be changed."""
+        buffered = list(map(self.buffer.records.get, keys))
+        stored = self.store.get([self.records + key for key in keys])
+        return [new or (decode_record(old) if old else None) for new, old in zip(buffered, stored, strict=True)]
 
     def due(self, lane: int, through: int, limit: int, partition: int | None = None) -> list[Key]:
         """A lane's first keys, up to and including a time or an offset."""
+        return [layout.key_of(entry) for entry in self.first_entries(lane, limit, through, partition)]
+
+    def first_entries(self, lane: int, limit: int, through: int = 2**62, partition: int | None = None) -> list[bytes]:
+        """For the thread that folds."""
         if not self.state.counts.get(lane):
             return []
         start = layout.lane_prefix(self.indexes, lane, partition)
@@ -105,85 +115,72 @@ class TableLedger(Watch):
             return []
         entries = self.store.scan(head, stop, limit)
         self._heads[start] = entries[0][0] if entries else stop
-        return [layout.key_of(entry) for entry, _ in entries]
+        return [entry for entry, _ in entries]
 
-    def put_back(self, writes: Writes) -> None:
+    def count(self, moves: dict[int, int]) -> None:
+        """Adds to the number of keys in some lanes, for records that change without `edit`."""
+        self._moves.update(moves)
+
+    def flush(self, writes: Writes, clock: int) -> None:
         """Adds the changed records, their index entries and the table's state to one atomic write."""
-        added: list[bytes] = []
-        removed: list[bytes] = []
-        counts = Counter(self.state.counts)
-        self._diff_records(writes, added, removed, counts)
+        counts, self._moves = self._moves, Counter()
+        counts.update(self.state.counts)
+        added, removed = self._write_edits(writes, counts, clock)
         # Entries in order are inserted about twice as fast.
         added.sort()
         removed.sort()
-        writes.keys += removed
-        writes.keys += added
+        settled = sorted(self.settled)
+        writes.keys += [*map(self.records.__add__, settled), *removed, *added]
+        writes.values += map(encode, map(self.settled.__getitem__, settled))
         writes.values += [None] * len(removed) + [b""] * len(added)
+        self.buffer.write_journal(writes)
         for start, head in self._heads.items():
             first = bisect_left(added, start)
             if first < len(added) and added[first] < head:
                 self._heads[start] = added[first]
         self.state.counts = dict(+counts)
-        writes.put(layout.prefix(layout.STATES, self.stored_as), encode(self.state))
-        self.in_hand, self._stored = {}, []
+        writes.put(layout.prefix(layout.STATES, self.id), encode(self.state))
+        self._edits, self.fetched, self.settled = {}, {}, {}
         self.revision += 1
 
-    def _diff_records(self, writes: Writes, added: list[bytes], removed: list[bytes], counts: Counter[int]) -> None:
-        records, queues, parking = self.records, self._queues, self.parking
-        add_key, add_value = writes.keys.append, writes.values.append
-        queued, live, flying = [0] * len(queues), 0, 0
-        places, parked, earliest = parking.places_for(self.plan, len(self.in_hand)), {}, 2**63
-        for (key, new), old in zip(self.in_hand.items(), self._stored, strict=True):
-            flags = old.flags
-            if flags & PARKED:
-                new.flags &= ~PARKED
-            if (
-                new.verdict | old.verdict <= IN_FLIGHT
-                and new.probe is old.probe is None
-                and new.changed_at
-                and not (new.flags | flags) & BY_POSITION
-            ):
-                # What `_diff_places` does, several times faster, for nearly all keys of a healthy stream.
-                queue, former = new.queue, old.queue
-                if places and queue == DEADLINE and not former:
-                    new.flags |= PARKED
-                    value = parked[key] = encode(new)
-                    places -= 1
-                    if new.due < earliest:
-                        earliest = new.due
-                else:
-                    if queue != former or new.due != old.due or flags & PARKED:
-                        if former and not flags & PARKED:
-                            removed.append(queues[former] + old.due.to_bytes(8) + key)
-                        if queue:
-                            added.append(queues[queue] + new.due.to_bytes(8) + key)
-                    elif new == old:
-                        continue
-                    value = encode(new)
-                queued[former] -= 1
-                queued[queue] += 1
-                flying += new.verdict - old.verdict
-                live += (new.version != ABSENT) - (old.version != ABSENT and old is not _BLANK)
+    def _write_edits(self, writes: Writes, counts: Counter[int], clock: int) -> tuple[list[bytes], list[bytes]]:
+        """Returns the index entries to add and to remove."""
+        added: list[bytes] = []
+        removed: list[bytes] = []
+        indexes, buffer = self.indexes, self.buffer
+        room = buffer.room_for(self.plan, len(self._edits) + len(buffer.added))
+        for key, (record, stored, before, changed_at) in self._edits.items():
+            _note_finding(record, clock)
+            if room and stored is not _NOT_STORED and record.change.at > changed_at and _may_wait(record, before):
+                buffer.records[key] = buffer.added[key] = record
+                room -= 1
+                now = layout.places(record, indexed=False)
             else:
-                if new.outcome()[0] < MISSING or not new.muted_until:
-                    new.muted_until, new.mute_reason = 0, ""
-                if new == old:
+                value = encode(record) if record.change.at or record.difference or record.early_acks else None
+                if value == stored:
                     continue
-                self._diff_places(key, old, new, added, removed, counts)
-                value = encode(new) if new.changed_at or new.probe else b""
-            add_key(records + key)
-            add_value(value or None)
-        parking.park(parked, earliest, writes)
-        counts.update({lane: queued[lane] for lane in _QUEUES} | {layout.LIVE: live, layout.FLYING: flying})
+                writes.put(self.records + key, value)
+                now = layout.places(record)
+            for changed, entries, step in ((before - now, removed, -1), (now - before, added, 1)):
+                for lane, place in changed:
+                    counts[lane] += step
+                    if place:
+                        entries.append(b"%b%c%b%b" % (indexes, lane, place, key))
+        self.listed += any(entry[layout.TIME_AT - 1] >= layout.LISTINGS for entry in (*added, *removed))
+        return added, removed
 
-    def _diff_places(
-        self, key: Key, old: Record, new: Record, added: list[bytes], removed: list[bytes], counts: Counter[int]
-    ) -> None:
-        before, now = layout.places(old).items(), layout.places(new).items()
-        for places, entries, step in ((before - now, removed, -1), (now - before, added, 1)):
-            for lane, place in places:
-                counts[lane] += step
-                if place is not None:
-                    entries.append(layout.lane_prefix(self.indexes, lane) + place + key)
-                if layout.listed(lane):
-                    self.listed += 1
+
+def _note_finding(record: Record, clock: int) -> None:
+    """A mute ends with its finding."""
+    if record.outcome()[0] < MISSING:
+        record.muted, record.found_at = None, 0
+    elif not record.found_at:
+        record.found_at = clock
+
+
+def _may_wait(record: Record, before: Places) -> bool:
+    """Whether a record only awaits its acknowledgement, and its stored value is in no index."""
+    pending = record.pending
+    if pending is None or record.difference or record.early_acks or pending.by_offset:
+        return False
+    return pending.state == IN_FLIGHT and pending.schedule.queue == DEADLINE and not any(place for _, place in before)

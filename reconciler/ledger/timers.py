@@ -6,14 +6,27 @@ from itertools import chain, zip_longest
 from msgspec import Struct
 
 from reconciler.core.keys import Key
-from reconciler.core.versions import SECOND, Version
+from reconciler.core.versions import ABSENT, SECOND, Version
 from reconciler.ledger import layout
+from reconciler.ledger.buffer import BUFFERED_US
 from reconciler.ledger.tables import TableLedger
-from reconciler.verdict import fold, table_fold
+from reconciler.verdict import changes, clocks, table_fold
 from reconciler.verdict.observations import ACK_WAIT_US
-from reconciler.verdict.records import DEADLINE, FORGET, FORGET_AFTER_US, FRESH, REJUDGE, Record
+from reconciler.verdict.pending import judge_on_acks
+from reconciler.verdict.records import (
+    CONFIRM,
+    DEADLINE,
+    FORGET,
+    FORGET_AFTER_US,
+    FRESH,
+    REJUDGE,
+    REREAD,
+    LatestChange,
+    Record,
+)
 
-_BACKLOG_US = 30 * SECOND
+_LATE_US = 30 * SECOND
+_WALKED_LANES = (REJUDGE, REREAD, CONFIRM)
 
 
 class Wanted(Struct, gc=False):
@@ -26,12 +39,12 @@ class Wanted(Struct, gc=False):
     """Read the source too if the warehouse does not show `version`, since that may become a finding."""
 
 
-def do_chores(table: TableLedger, clock: int, allowance: int) -> int:
-    """Works on the stored ledger, for at most `allowance` keys. Returns how much of it was used."""
+def run_timers(table: TableLedger, clock: int, allowance: int) -> int:
+    """Works on at most `allowance` keys. Returns how much of it was used."""
     used = 0
-    for chore in (_unpark, _pop_watermarks, _judge_overdue, _end_mutes, _forget):
+    for timer in (_empty_buffer, _pop_watermarks, _judge_overdue, _end_mutes, _drop_early_acks, _forget):
         if used < allowance:
-            used += chore(table, clock, allowance - used)
+            used += timer(table, clock, allowance - used)
     if table.state.walks and used < allowance:
         used += _walk(table, allowance - used)
     return used
@@ -40,38 +53,58 @@ def do_chores(table: TableLedger, clock: int, allowance: int) -> int:
 def wanted_reads(
     table: TableLedger, clock: int, limit: int, taken: Collection[Key], early: bool, again: bool
 ) -> list[Wanted]:
-    """No lane can starve another."""
+    """The queues take turns, so that none can starve another."""
     plan = table.plan
     if plan.error or plan.warehouse is None:
         return []
-    lanes = [(layout.REREAD, clock)] if again else []
-    if plan.lookups:
-        first_look = min(plan.lookup_every_us, plan.grace_us) if early else plan.grace_us
-        lanes += [(DEADLINE, clock - plan.grace_us), (FRESH, clock - first_look)]
-        lanes += [(REJUDGE, clock)] if again else []
-    due = [[key for key in table.due(lane, until, limit + len(taken)) if key not in taken] for lane, until in lanes]
+    queues = _due_queues(table, clock, early, again)
+    due = [[key for key in table.due(lane, until, limit + len(taken)) if key not in taken] for lane, until in queues]
     keys = [key for key in dict.fromkeys(chain(*zip_longest(*due))) if key is not None][:limit]
-    always = plan.compares_columns or plan.scope_us is not None
     # The read begins a little after the clock, by when a key may be overdue.
-    soon = clock + ACK_WAIT_US
-    return [
-        Wanted(key, record.version, always or record.probe is not None, fold.is_overdue(plan, record, soon))
-        for key, record in zip(keys, table.peek(keys) if keys else (), strict=True)
-        if record is not None
-    ]
+    overdue = clocks.overdue_through(table, clock + ACK_WAIT_US)
+    records = table.peek(keys) if keys else ()
+    return [_wanted(table, key, record, overdue) for key, record in zip(keys, records, strict=True) if record]
 
 
 def is_backlogged(table: TableLedger, clock: int) -> bool:
     """Whether the table's verdicts are late: keys are long overdue and not judged, or a truncate is being applied."""
-    long_overdue = clock - table.plan.grace_us - table.plan.lookup_every_us - _BACKLOG_US
+    long_overdue = clocks.overdue_through(table, clock - table.plan.lookup_every_us - _LATE_US)
     walking = any(walk.purpose == "revisit" for walk in table.state.walks)
     return walking or any(table.due(lane, long_overdue, 1) for lane in (FRESH, DEADLINE))
 
 
-def _unpark(table: TableLedger, clock: int, allowance: int) -> int:
-    used = 0
-    while used < allowance and (keys := table.parking.expire(clock, table.plan)) is not None:
-        table.take(keys)
+def grace_ends_at(table: TableLedger, clock: int) -> int | None:
+    """Rule 2: when keys from a backlog will be judged, if any would be overdue now by its own timestamp."""
+    by_timestamp = clock - ACK_WAIT_US - table.plan.grace_us
+    ends = [until for since, until in table.state.backlogs if since <= by_timestamp < until]
+    if ends and any(table.due(lane, by_timestamp, 1) for lane in (FRESH, DEADLINE)):
+        return max(ends) + table.plan.grace_us + ACK_WAIT_US
+    return None
+
+
+def _due_queues(table: TableLedger, clock: int, early: bool, again: bool) -> list[tuple[int, int]]:
+    """Each with the time up to which its keys are due."""
+    queues = [(CONFIRM, clock), *([(REREAD, clock)] if again else ())]
+    if table.plan.lookups:
+        overdue = clocks.overdue_through(table, clock)
+        queues += [(DEADLINE, overdue), (FRESH, max(overdue, clock - table.plan.lookup_every_us) if early else overdue)]
+        queues += [(REJUDGE, clock)] if again else []
+    return queues
+
+
+def _wanted(table: TableLedger, key: Key, record: Record, overdue_through: int) -> Wanted:
+    always = table.plan.compares_columns or table.plan.scope_us is not None or record.difference is not None
+    return Wanted(key, record.change.version, always, not record.pending or record.pending.since <= overdue_through)
+
+
+def _empty_buffer(table: TableLedger, clock: int, allowance: int) -> int:
+    """Walks and watermarks find only stored records, so they end the wait too."""
+    state, used = table.state, 0
+    needed = state.watermarks or any(walk.purpose == "revisit" for walk in state.walks)
+    through = 2**62 if needed else clock - min(BUFFERED_US, table.plan.grace_us)
+    while used < allowance and (keys := table.buffer.close_oldest(through)) is not None:
+        for key in keys:
+            changes.apply_table_events(table, table.edit(key))
         used += max(len(keys), 1)
     return used
 
@@ -81,27 +114,26 @@ def _pop_watermarks(table: TableLedger, clock: int, allowance: int) -> int:
     for partition, through in table.state.watermarks.items():
         if len(keys) < allowance:
             keys += table.due(layout.POSITIONS, through, allowance - len(keys), partition)
-    table.take(keys)
-    for key in keys:
-        fold.revisit(table, table.in_hand[key])
+    for record in table.edit_all(keys):
+        changes.apply_table_events(table, record)
     return len(keys)
 
 
 def _judge_overdue(table: TableLedger, clock: int, allowance: int) -> int:
+    """Rule 6, for a table that has no look-ups."""
     plan = table.plan
     if plan.lookups or plan.error:
         return 0
     acked_to = clock - ACK_WAIT_US if plan.acks else clock
+    overdue = clocks.overdue_through(table, acked_to)
     keys: list[Key] = []
-    for lane, until in ((DEADLINE, acked_to - plan.grace_us), (FRESH, acked_to - plan.grace_us), (REJUDGE, acked_to)):
+    for lane, until in ((DEADLINE, overdue), (FRESH, overdue), (REJUDGE, clocks.known_through(table, acked_to))):
         if len(keys) < allowance:
             keys += table.due(lane, until, allowance - len(keys))
-    table.take(keys)
-    for key in keys:
-        record = table.in_hand[key]
-        fold.revisit(table, record)
-        if record.verdict:
-            fold.judge_on_acks(table, record, key, acked_to)
+    for key, record in zip(keys, table.edit_all(keys), strict=True):
+        changes.apply_table_events(table, record)
+        if record.pending:
+            judge_on_acks(table, record, record.pending, key, acked_to)
     return len(keys)
 
 
@@ -110,39 +142,45 @@ def _end_mutes(table: TableLedger, clock: int, allowance: int) -> int:
     if row_gap is not None and 0 < row_gap.muted_until <= clock:
         row_gap.muted_until = 0
         return 1
-    keys = table.due(layout.MUTES, clock, allowance)
-    table.take(keys)
-    for key in keys:
-        table.in_hand[key].muted_until = 0
-    return len(keys)
+    records = table.edit_all(table.due(layout.MUTES, clock, allowance))
+    for record in records:
+        record.muted = None
+    return len(records)
+
+
+def _drop_early_acks(table: TableLedger, clock: int, allowance: int) -> int:
+    """Their changes would have come by now."""
+    through = clock - clocks.MAX_SKEW_US
+    records = table.edit_all(table.due(layout.EARLY_ACKS, through, allowance))
+    for record in records:
+        record.early_acks = tuple(ack for ack in record.early_acks if ack.at > through)
+    return len(records)
 
 
 def _forget(table: TableLedger, clock: int, allowance: int) -> int:
-    keys = table.due(FORGET, clock - FORGET_AFTER_US, allowance)
-    table.take(keys)
-    for key in keys:
-        if table.in_hand[key].probe is None:
-            table.in_hand[key] = Record()
+    records = table.edit_all(table.due(FORGET, clock - FORGET_AFTER_US, allowance))
+    for record in records:
+        if record.difference is None:
+            record.change, record.seen, record.loaded, record.forget_from = LatestChange(), ABSENT, False, 0
             table.state.forgot = True
         else:
-            table.in_hand[key].due = clock
-    return len(keys)
+            record.forget_from = clock
+    return len(records)
 
 
 def _walk(table: TableLedger, allowance: int) -> int:
-    walk = table.state.walks[0]
-    if walk.purpose == "revisit":
-        entries = table.store.scan(walk.cursor or table.records, layout.after(table.records), allowance)
-        keys = [entry[len(table.records) :] for entry, _ in entries]
-    else:
-        start, stop = (layout.lane_prefix(table.indexes, lane) for lane in (REJUDGE, layout.REREAD + 1))
-        entries = table.store.scan(walk.cursor or start, stop, allowance)
-        keys = [layout.key_of(entry) for entry, _ in entries]
-    table.take(keys)
-    for key in keys:
-        table_fold.visit(table, table.in_hand[key], walk)
+    walk, entries = table.state.walks[0], list[bytes]()
+    every_key = walk.purpose == "revisit"
+    starts = [table.records] if every_key else [layout.lane_prefix(table.indexes, lane) for lane in _WALKED_LANES]
+    for start in starts:
+        if len(entries) < allowance:
+            found = table.store.scan(max(walk.cursor, start), layout.after(start), allowance - len(entries))
+            entries += [entry for entry, _ in found]
+    keys = [entry[len(table.records) :] if every_key else layout.key_of(entry) for entry in entries]
+    for record in table.edit_all(keys):
+        table_fold.visit(table, record, walk)
     if len(entries) < allowance:
         del table.state.walks[0]
     else:
-        walk.cursor = entries[-1][0] + b"\0"
+        walk.cursor = entries[-1] + b"\0"
     return max(len(entries), 1)

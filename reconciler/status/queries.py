@@ -10,8 +10,9 @@ from reconciler.core import keys
 from reconciler.core.plan import Plan
 from reconciler.core.versions import ABSENT, Version, show
 from reconciler.ledger import layout
+from reconciler.ledger.migration import decode_record
 from reconciler.ledger.store import Store
-from reconciler.ledger.tables import TableLedger, decode_record
+from reconciler.ledger.tables import TableLedger
 from reconciler.spelling import nearest
 from reconciler.status.types import (
     MAX_PAGE_SIZE,
@@ -79,19 +80,20 @@ def story(table: TableLedger, key: keys.Key) -> KeyStory | None:
     record = table.peek([key])[0]
     if record is None:
         return None
-    brief, probe, topic = _brief(table, key, record), record.probe, table.plan.topic
-    read_last = probe is not None and probe.read_at >= record.changed_at
-    warehouse = probe.warehouse.version if probe else record.seen
-    change = ChangePosition(topic, record.partition, record.offset, show(record.changed_at)) if topic else None
+    brief, latest, difference, topic = _brief(table, key, record), record.change, record.difference, table.plan.topic
+    read = difference.baseline if difference else None
+    read_last = difference is not None and difference.read_at >= latest.at
+    warehouse = read.warehouse.version if read else record.seen
+    change = ChangePosition(topic, latest.partition, latest.offset, show(latest.at)) if topic else None
     return KeyStory(
         **{name: getattr(brief, name) for name in brief.__struct_fields__},
-        source=_row(probe.source.version if probe and read_last else record.version),
+        source=_row(read.source.version if read and read_last else latest.version),
         warehouse=None if warehouse == ABSENT else _row(warehouse),
-        change=change if record.changed_at else None,
-        sink_offset=(table.state.sink_offsets or {}).get(record.partition) if record.changed_at else None,
-        differing_columns=list(probe.differing) if probe else [],
-        warehouse_rows=probe.warehouse.rows if probe else None,
-        read_at=show(probe.read_at) if probe else None,
+        change=change if latest.at else None,
+        sink_offset=(table.state.sink_offsets or {}).get(latest.partition) if latest.at else None,
+        differing_columns=list(read.differing) if read else [],
+        warehouse_rows=read.warehouse.rows if read else None,
+        read_at=show(difference.read_at) if difference else None,
     )
 
 
@@ -107,9 +109,9 @@ def _brief(table: TableLedger, key: keys.Key, record: Record) -> StuckKey:
         state=STATES[state],
         cause=CAUSES[cause] if state in FINDINGS else None,
         since=show(since),
-        error=record.error,
-        muted_until=show(record.muted_until),
-        mute_reason=record.mute_reason if record.muted_until else None,
+        error=record.pending.error if record.pending else None,
+        muted_until=show(record.muted.until) if record.muted else None,
+        mute_reason=record.muted.reason if record.muted else None,
     )
 
 
@@ -163,7 +165,7 @@ def _still_there(places: list[tuple[Place, TableLedger]], query: StuckQuery) -> 
     for place, table in places:
         key, stored = place[_ID_END:], records[place]
         record = decode_record(stored) if stored else None
-        if record is not None and any(_is_asked_for(lane, query) for lane in layout.places(record)):
+        if record is not None and any(_is_asked_for(lane, query) for lane, _ in layout.places(record)):
             brief = _brief(table, key, record)
             if query.state != "in_flight" or brief.state == "in_flight":
                 yield place, brief

@@ -2,69 +2,78 @@
 
 from reconciler.core.versions import ABSENT, NULL, UNKNOWN, Version, same
 from reconciler.verdict.records import (
-    CLAIMED,
     DIFFERS,
     DUPLICATE,
-    LOADED,
     LOADER_BEHIND,
     LOST_AFTER_LOAD,
     NOT_CAPTURED,
     NOT_LOADED,
-    RECURRED,
-    TIE,
     UNKNOWN_CAUSE,
     Record,
-    Watch,
+    WatchedTable,
 )
 
 
-def cause_of(
-    table: Watch, record: Record, verdict: int, at: int, source: Version | None = None, warehouse: Version | None = None
+def cause_of_unacknowledged(table: WatchedTable, record: Record, at: int) -> int:
+    """For a finding that rests on acknowledgements alone."""
+    offset = record.pending.first_offset if record.pending else record.change.offset
+    return _behind_or_not_loaded(table, record, offset, at)
+
+
+def cause_of_difference(
+    table: WatchedTable, record: Record, state: int, at: int, source: Version, warehouse: Version
 ) -> int:
-    """`source` and `warehouse` are what a read that began at `at` showed, or None for a side that was not read."""
-    unit_us = table.plan.unit_us
-    if table.plan.topic is None or verdict == DUPLICATE:
+    """Follows the row from hop to hop. `source` and `warehouse` are what a read that began at `at` showed."""
+    change, unit_us = record.change, table.plan.unit_us
+    if table.plan.topic is None or state == DUPLICATE:
         return UNKNOWN_CAUSE
-    if not record.changed_at:
-        return NOT_CAPTURED if source is not None and _covered(table, record, source) else UNKNOWN_CAUSE
-
-    source_is_ahead = source is not None and not same(source, record.version, unit_us)
-    if warehouse is not None and same(warehouse, record.version, unit_us):
-        if source is not None and source_is_ahead:
-            return NOT_CAPTURED if _covered(table, record, source) else UNKNOWN_CAUSE
-        if verdict != DIFFERS or not record.flags & TIE or record.flags & LOADED:
-            return UNKNOWN_CAUSE
-    elif source_is_ahead and record.changed_at < table.state.covered_from:
+    source_is_ahead = not same(source, change.version, unit_us)
+    shows_latest = same(warehouse, change.version, unit_us)
+    if not change.at or (shows_latest and source_is_ahead):
+        return NOT_CAPTURED if _would_have_reached_us(table, record, source) else UNKNOWN_CAUSE
+    if shows_latest:
+        # Only a tie that was never seen loaded can explain columns that differ.
+        unloaded_tie = state == DIFFERS and change.tie and not record.loaded
+        return _cause_at_loader(table, record, state, at, warehouse) if unloaded_tie else UNKNOWN_CAUSE
+    if source_is_ahead and _unseen_change_may_explain(table, record, warehouse):
         return UNKNOWN_CAUSE
-    elif record.flags & LOADED:
-        # If both sides have left the version that was loaded, a change that we never saw may have moved them.
-        return UNKNOWN_CAUSE if source_is_ahead and warehouse != ABSENT else LOST_AFTER_LOAD
-    if not record.verdict and not table.state.watermarks:
-        return UNKNOWN_CAUSE  # Settled by a version that an earlier change may have brought.
-    # The older unsettled changes may be loaded by now, if the warehouse has moved.
-    moved = warehouse is not None and (record.flags & RECURRED or not same(warehouse, record.seen, unit_us))
-    cause = _late_or_lost(table, record, record.first_offset if record.verdict and not moved else record.offset, at)
-    if cause == NOT_LOADED and verdict == DIFFERS and (record.flags & CLAIMED or not record.verdict):
-        return UNKNOWN_CAUSE  # The loader may be right, and a tie that was not captured have changed the columns.
-    return cause
+    return LOST_AFTER_LOAD if record.loaded else _cause_at_loader(table, record, state, at, warehouse)
 
 
-def _covered(table: Watch, record: Record, source: Version) -> bool:
+def _would_have_reached_us(table: WatchedTable, record: Record, source: Version) -> bool:
     """Whether the change that gave the source this state would be in the ledger, had it reached the topic."""
     state = table.state
     if source > UNKNOWN and source != NULL and source > state.covered_from:
         return True
-    if record.changed_at:
-        return record.changed_at >= state.covered_from
+    if record.change.at:
+        return record.change.at >= state.covered_from
     return not state.covered_from and not (source == ABSENT and (state.forgot or state.truncate))
 
 
-def _late_or_lost(table: Watch, record: Record, offset: int, at: int) -> int:
-    """The sink may have passed the event, and loaded it, since the read."""
-    state = table.state
-    if state.sink_offsets is None or record.changed_at < state.restarted_at:
+def _unseen_change_may_explain(table: WatchedTable, record: Record, warehouse: Version) -> bool:
+    """Both sides have left the latest version that we know, so a change that we never saw may have moved them."""
+    return record.change.at < table.state.covered_from or (record.loaded and warehouse != ABSENT)
+
+
+def _cause_at_loader(table: WatchedTable, record: Record, state: int, at: int, warehouse: Version) -> int:
+    """The latest change is on the topic, and was never seen loaded."""
+    pending, offset = record.pending, record.change.offset
+    if pending is None and not table.state.watermarks:
+        return UNKNOWN_CAUSE  # It was settled by a version that an earlier change may have brought.
+    if pending and not pending.repeats_seen and same(warehouse, record.seen, table.plan.unit_us):
+        offset = pending.first_offset  # The warehouse has not moved, so even the oldest change is not loaded.
+    cause = _behind_or_not_loaded(table, record, offset, at)
+    if cause == NOT_LOADED and state == DIFFERS and (pending is None or pending.claimed):
+        return UNKNOWN_CAUSE  # The loader may be right, and a tie that was not captured may have changed the columns.
+    return cause
+
+
+def _behind_or_not_loaded(table: WatchedTable, record: Record, offset: int, at: int) -> int:
+    """Asks the sink's offsets as they were at `at`, because it may have loaded the event since the read."""
+    state, partition = table.state, record.change.partition
+    if state.sink_offsets is None or record.change.at < state.restarted_at:
         return NOT_LOADED
-    if state.sink_offsets.get(record.partition, 0) <= offset:
+    if state.sink_offsets.get(partition, 0) <= offset:
         return LOADER_BEHIND
-    passed = any(then.at <= at and then.offsets.get(record.partition, 0) > offset for then in state.sink_history)
+    passed = any(then.at <= at and then.offsets.get(partition, 0) > offset for then in state.sink_history)
     return NOT_LOADED if passed else UNKNOWN_CAUSE

@@ -145,6 +145,13 @@ class Note(_Observation, tag=13):
     value: bytes | None
 
 
+class Backlog(_Observation, tag=14):
+    """Records that are dated from `since` to `at` were written at unknown moments in that stretch (rule 2)."""
+
+    table: str
+    since: int
+
+
 Observation: TypeAlias = (
     Change
     | Ack
@@ -159,7 +166,8 @@ Observation: TypeAlias = (
     | Mute
     | Progress
     | Note
+    | Backlog
 )
 
 ACK_WAIT_US = 5_000_000
-"""Acknowledgements and reads are folded this much later, so that clock skew cannot put one before its change."""
+"""Acknowledgements and reads are folded this much later, so that each comes after the changes that it speaks of."""

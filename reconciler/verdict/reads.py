@@ -1,289 +1,172 @@
-"""What a read does to a key: a look-up of an unsettled change, and the confirming and healing of a difference.
+"""What a read does to a key. Rules 3, 6 and 9; `differences` has rules 7 and 8.
 
-Invariants:
-- A read is evidence about the time at which it began. It is folded only after every change that it could have seen.
-- Only a sweep's suspect, or a look-up that compares columns, opens a probe on a settled key.
-- A probe is always read again, and only a read closes it.
+A read is evidence about the time at which it began, and is folded only after every change that it could have seen.
 """
 
 from reconciler.core import keys
 from reconciler.core.plan import Plan
 from reconciler.core.versions import ABSENT, same
-from reconciler.verdict import fold
-from reconciler.verdict.causes import cause_of
-from reconciler.verdict.observations import Reading, RowImage
+from reconciler.verdict import changes, clocks, differences, evidence
+from reconciler.verdict.differences import Sides
+from reconciler.verdict.observations import ACK_WAIT_US, Reading, RowImage
+from reconciler.verdict.pending import (
+    await_deadline,
+    back_off,
+    judge_on_acks,
+    restart_age,
+    set_verdict,
+    settle,
+    settle_by_version,
+)
 from reconciler.verdict.records import (
-    DEADLINE,
-    DETOUR,
-    DIFFERS,
-    DUPLICATE,
     IDLE,
     IN_FLIGHT,
-    LOADED,
     MISSING,
-    RECURRED,
     STALE,
-    SYNCED,
-    TIE,
     UNKNOWN_CAUSE,
     UNVERIFIED,
-    Probe,
+    Pending,
     Record,
-    Watch,
+    WatchedTable,
 )
 
-READS_TO_TRUST_ABSENCE = 4
 
-
-def read(table: Watch, record: Record, reading: Reading) -> None:
-    fold.revisit(table, record)
-    warehouse = reading.warehouse
-    if warehouse is None:
-        if record.probe is not None:
-            _back_off(table.plan, record.probe, reading)
-        if record.verdict and table.plan.lookups:
-            fold.judge_on_acks(table, record, reading.key, reading.at)
+def fold_reading(table: WatchedTable, record: Record, reading: Reading) -> None:
+    changes.apply_table_events(table, record)
+    held = reading.warehouse
+    if held is None:
+        _warehouse_was_unreadable(table, record, reading)
         return
-    if record.probe is not None:
-        _read_again(table, record, record.probe, reading, warehouse)
-    elif reading.scanned and reading.source is not None and not _agree(table.plan, reading, reading.source, warehouse):
-        if _was_seen_by_last_sweep(table, record):
-            record.flags |= LOADED
-        _suspect(table, record, reading, reading.source, warehouse)
-    if record.verdict and not reading.scanned:
-        _look_up(table, record, reading, warehouse)
+    if record.difference:
+        differences.read_again(table, record, record.difference, reading, held)
+    elif reading.scanned and reading.source is not None:
+        _suspect_from_sweep(table, record, Sides(reading, reading.source, held))
+    if record.pending and not reading.scanned:
+        _look_up(table, record, record.pending, reading, held)
 
 
-def agreed_in_sweep(table: Watch, record: Record, at: int) -> None:
-    """A full sweep that began at `at` did not name this key, unless it has a probe as recent."""
-    if record.probe is not None:
-        if record.probe.read_at >= at or record.probe.seen_at > at:
+def agreed_in_sweep(table: WatchedTable, record: Record, at: int) -> None:
+    """Rule 8: a full sweep that began at `at` did not name this key, so it heals what is older."""
+    plan, change, pending, difference = table.plan, record.change, record.pending, record.difference
+    if difference:
+        if difference.read_at >= at or difference.baseline.at > at:
             return
-        _close(record)
-    plan = table.plan
-    if record.verdict <= IN_FLIGHT or record.changed_at + plan.grace_us + plan.lag_us > at:
+        differences.close(record)
+    if pending is None or pending.state == IN_FLIGHT or change.at + plan.grace_us + plan.lag_us > at:
         return
-    if not record.flags & TIE or record.version == ABSENT or plan.compares_columns:
-        fold.settle(table, record, at, loaded=False)
-    elif not fold.offsets_to_be_had(table, record):
-        fold.settle_by_version(table, record, at)
+    if not change.tie or change.version == ABSENT or plan.compares_columns:
+        settle(table, record, pending, at, loaded=False)
+    elif not evidence.offset_will_be_acked(table, change):
+        settle_by_version(table, record, pending, at)
 
 
-def _look_up(table: Watch, record: Record, reading: Reading, warehouse: RowImage) -> None:
-    plan, source = table.plan, reading.source
-    shows_latest = warehouse.rows <= 1 and same(warehouse.version, record.version, plan.unit_us)
-    agree = source is not None and _agree(plan, reading, source, warehouse)
-    source_is_current = reading.at >= record.changed_at + plan.lag_us
-    if shows_latest and plan.compares_columns and source is not None and not agree and record.probe is None:
-        _suspect(table, record, reading, source, warehouse)
+def _warehouse_was_unreadable(table: WatchedTable, record: Record, reading: Reading) -> None:
+    """Rule 6: acknowledgements decide instead."""
+    if record.difference:
+        back_off(table.plan, record.difference.schedule, reading.ended)
+    if record.pending and table.plan.lookups:
+        judge_on_acks(table, record, record.pending, reading.key, reading.at)
 
-    if shows_latest and not record.flags & TIE:
-        fold.settle(table, record, reading.at, loaded=True)
+
+def _suspect_from_sweep(table: WatchedTable, record: Record, sides: Sides) -> None:
+    """Rule 7. A settled change that the last sweep passed was in the warehouse then, which tells the cause."""
+    plan, sweep = table.plan, table.state.sweep
+    if not differences.agree(plan, sides):
+        if sweep and not record.pending and 0 < record.change.at < sweep.at - plan.grace_us - plan.lag_us:
+            record.loaded = True
+        differences.suspect(table, record, sides)
+
+
+def _look_up(table: WatchedTable, record: Record, pending: Pending, reading: Reading, held: RowImage) -> None:
+    """Rule 3: the latest version settles the key. So does a warehouse that equals a source which has moved on."""
+    plan, change = table.plan, record.change
+    shows_latest = held.rows <= 1 and same(held.version, change.version, plan.unit_us)
+    equal = False
+    if reading.source is not None:
+        sides = Sides(reading, reading.source, held)
+        if differences.agree(plan, sides):
+            equal = reading.at >= change.at + plan.lag_us  # A replica must have had time to show the change.
+        elif shows_latest and plan.compares_columns and record.difference is None:
+            differences.suspect(table, record, sides)
+
+    if shows_latest and not change.tie:
+        settle(table, record, pending, reading.at, loaded=True)
     elif shows_latest and not reading.out_of_scope:
-        _look_up_tie(table, record, reading, warehouse, agree and source_is_current)
-    elif agree and source_is_current:
-        fold.settle(table, record, reading.at, loaded=False)
+        _look_up_tie(table, record, pending, reading, held, equal)
+    elif equal:
+        settle(table, record, pending, reading.at, loaded=False)
     else:
-        if record.flags & RECURRED or not same(warehouse.version, record.seen, plan.unit_us):
-            fold.restart_age(table, record, warehouse.version, reading.at)
-        if not fold.is_overdue(plan, record, reading.at):
-            _await_deadline(plan, record, reading)
-        elif reading.out_of_scope or keys.has_null(reading.key) or (source is None and _is_outdated(table, record)):
-            fold.pronounce(table, record, UNVERIFIED, reading.ended)
-        else:
-            _find_overdue(table, record, reading, warehouse)
+        _judge_unloaded(table, record, pending, reading, held)
 
 
-def _look_up_tie(table: Watch, record: Record, reading: Reading, warehouse: RowImage, agree: bool) -> None:
-    """The warehouse shows the latest version, which an earlier change may have put there."""
-    plan, at = table.plan, reading.at
-    gone = record.version == ABSENT
-    compared = plan.compares_columns and reading.source is not None
-    needs_offset = not gone and not compared and fold.offsets_to_be_had(table, record)
-    needs_columns = not gone and plan.compares_columns and not agree
-    # After a detour, the warehouse may be showing this version for the first time, with the rest still to come.
-    too_early = at < record.changed_at + (plan.grace_us if record.flags & DETOUR else 0)
-
-    if not (needs_offset or needs_columns or too_early):
-        if gone or compared:
-            fold.settle(table, record, at, loaded=True)
-        else:
-            fold.settle_by_version(table, record, at)
-        return
-    if not needs_offset or not same(warehouse.version, record.seen, plan.unit_us):
-        fold.restart_age(table, record, warehouse.version, at)
-    if not fold.is_overdue(plan, record, at):
-        _await_deadline(plan, record, reading)
-    elif needs_offset:
-        fold.pronounce(table, record, STALE, reading.ended)
-    elif record.probe is not None and compared:
-        _leave_to_probe(record)
-    else:
-        fold.pronounce(table, record, UNVERIFIED, reading.ended)
+def _judge_unloaded(table: WatchedTable, record: Record, pending: Pending, reading: Reading, held: RowImage) -> None:
+    """Rule 6: the warehouse lacks the latest version, which is a finding once the key is overdue."""
+    if pending.repeats_seen or not same(held.version, record.seen, table.plan.unit_us):
+        restart_age(table, record, pending, held.version, reading.at)
+    if pending.state == IN_FLIGHT and not clocks.is_overdue(table, pending, reading.at):
+        _stay_in_flight(table.plan, pending, reading)
+    elif _proves_nothing(table, record, reading):
+        set_verdict(table, record, pending, UNVERIFIED, reading.ended)
+    elif record.difference and record.difference.state >= MISSING:
+        _leave_to_difference(pending)
+    elif not differences.needs_second_read(pending.schedule, reading):
+        sides = Sides(reading, reading.source or differences.source_as_in_ledger(record), held)
+        if differences.agree(table.plan, sides):
+            sides = sides._replace(source=differences.source_as_in_ledger(record))
+        differences.confirm(table, record, differences.suspect(table, record, sides), sides)
+        _leave_to_difference(pending)
 
 
-def _await_deadline(plan: Plan, record: Record, reading: Reading) -> None:
-    """A key whose age has just restarted keeps its early look-up."""
-    if record.due + plan.lookup_every_us <= reading.at or record.verdict != IN_FLIGHT or record.queue == IDLE:
-        record.verdict, record.queue, record.due = IN_FLIGHT, DEADLINE, record.since
-
-
-def _leave_to_probe(record: Record) -> None:
-    record.verdict, record.cause, record.queue, record.due = IN_FLIGHT, UNKNOWN_CAUSE, IDLE, 0
-
-
-def _find_overdue(table: Watch, record: Record, reading: Reading, warehouse: RowImage) -> None:
-    if record.probe is None or record.probe.verdict < MISSING:
-        latest, source = _as_in_ledger(record), reading.source
-        if source is None or _agree(table.plan, reading, source, warehouse):
-            source = latest
-        _confirm(table, record, _suspect(table, record, reading, source, warehouse), reading, source, warehouse)
-    _leave_to_probe(record)
-
-
-def _read_again(table: Watch, record: Record, probe: Probe, reading: Reading, warehouse: RowImage) -> None:
-    plan = table.plan
-    source = reading.source if plan.source is not None else _as_in_ledger(record)
-    if source is None:
-        _back_off(plan, probe, reading)
-    elif _agree(plan, reading, source, warehouse):
-        if reading.at >= probe.read_at:
-            _close(record)
-    elif plan.source is None and _is_outdated(table, record):
-        _close(record)
-    elif probe.verdict < MISSING:
-        _weigh(table, record, probe, reading, source, warehouse)
-    elif reading.at >= probe.read_at:
-        if warehouse != probe.warehouse and (source != probe.source or probe.source_recurred):
-            # The loader is back, and a hot key may never be caught equal.
-            _suspect(table, record, reading, source, warehouse)
-        else:
-            _confirm(table, record, probe, reading, source, warehouse)
-
-
-def _weigh(table: Watch, record: Record, probe: Probe, reading: Reading, source: RowImage, warehouse: RowImage) -> None:
-    """A suspect still differs. It is a finding if one side has stood still for long enough."""
-    probe.read_at = max(probe.read_at, reading.at)
-    plan = table.plan
-    ripe = probe.seen_at + (plan.lag_us if probe.awaits_replica else _confirm_after(plan, record))
-    source_alike, warehouse_alike = source == probe.source, warehouse == probe.warehouse
-    source_still = source_alike and not probe.source_recurred
-    warehouse_still = warehouse_alike and not probe.warehouse_recurred
-    source_held, warehouse_held = source_still and source.rows, warehouse_still and warehouse.rows
-    # A replica may not yet show the change that moved the warehouse.
-    awaits_replica = source_held and plan.lag_us and not (warehouse_held or probe.awaits_replica)
-    held = source_held or (warehouse_held and probe.ordered)
-    stayed_absent = (source_still and not source.rows) or (warehouse_still and not warehouse.rows)
-    # The same columns can come back with a tied version, just as an absence can.
-    in_doubt = stayed_absent or (warehouse_alike and warehouse.rows and probe.ordered and table.plan.compares_columns)
-
-    if reading.scanned and reading.at > probe.seen_at and not (source_still or warehouse_still or in_doubt):
-        # The old suspicion is cleared, but this scan raises its own. Nobody waits for it, as hot keys always would.
-        _suspect(table, record, reading, source, warehouse).confirming = False
-    elif reading.at < ripe:
-        probe.wake = max(probe.wake, ripe)
-    elif source.rows > 1 or keys.has_null(reading.key):
-        probe.verdict, probe.confirming = UNVERIFIED, False
-        _back_off(table.plan, probe, reading)
-    elif awaits_replica:
-        probe.awaits_replica, probe.seen_at, probe.wake = True, reading.ended, reading.ended + plan.lag_us
-    elif probe.awaits_replica and not source_held:
-        _suspect_again(table, record, probe, reading, source, warehouse)
-    elif held or (in_doubt and probe.doubts + 2 >= READS_TO_TRUST_ABSENCE):
-        _confirm(table, record, probe, reading, source, warehouse)
-    elif in_doubt or source_alike or (warehouse_still and not probe.ordered):
-        again = _suspect_again(table, record, probe, reading, source, warehouse)
-        again.ordered |= warehouse_still
-        if in_doubt and not warehouse_held:
-            again.verdict, again.doubts = UNVERIFIED, probe.doubts + 1
-    else:
-        _close(record)
-
-
-def _suspect_again(
-    table: Watch, record: Record, probe: Probe, reading: Reading, source: RowImage, warehouse: RowImage
-) -> Probe:
-    again = _suspect(table, record, reading, source, warehouse)
-    again.since, again.confirming = probe.since, probe.confirming
-    return again
-
-
-def _suspect(table: Watch, record: Record, reading: Reading, source: RowImage, warehouse: RowImage) -> Probe:
-    """Takes this as a first read."""
-    plan = table.plan
-    seen_at = max(reading.ended, record.changed_at)
-    record.probe = Probe(
-        source,
-        warehouse,
-        since=reading.at,
-        read_at=reading.at,
-        seen_at=seen_at,
-        wake=seen_at + _confirm_after(plan, record),
-        # A replica can be behind the warehouse.
-        ordered=reading.ordered and not plan.lag_us,
-        confirming=reading.scanned,
-        differing=reading.differing,
-    )
-    if record.changed_at > reading.at:
-        record.probe.source_recurred = source.version != record.version
-        record.probe.warehouse_recurred = bool(record.flags & RECURRED) or warehouse.version == record.version
-    return record.probe
-
-
-def _confirm(
-    table: Watch, record: Record, probe: Probe, reading: Reading, source: RowImage, warehouse: RowImage
-) -> None:
-    if warehouse.rows > 1 and source.rows:
-        verdict = DUPLICATE
-    elif same(source.version, warehouse.version, table.plan.unit_us):
-        verdict = DIFFERS
-    else:
-        verdict = fold.mismatch(source.version, warehouse.version)
-    if probe.verdict < MISSING and record.verdict:
-        probe.since = min(probe.since, record.since)
-    probe.verdict, probe.confirming, probe.differing = verdict, False, reading.differing
-    if reading.at >= probe.settled_at and not (record.verdict and record.since > reading.at):
-        probe.cause = cause_of(table, record, verdict, reading.at, source.version, warehouse.version)
-    probe.source, probe.warehouse = source, warehouse
-    probe.source_recurred = probe.warehouse_recurred = False
-    probe.read_at, probe.seen_at = reading.at, reading.ended
-    _back_off(table.plan, probe, reading)
-
-
-def _close(record: Record) -> None:
-    record.probe = None
-    if record.verdict != SYNCED and record.queue == IDLE:
-        record.queue, record.due = DEADLINE, record.since
-
-
-def _back_off(plan: Plan, probe: Probe, reading: Reading) -> None:
-    probe.backoff = fold.next_backoff(plan, probe.backoff)
-    probe.wake = reading.ended + probe.backoff
-
-
-def _confirm_after(plan: Plan, record: Record) -> int:
-    """A change that is known to be on its way gets its whole grace."""
-    return max(plan.confirm_us + plan.lag_us, plan.grace_us if record.verdict else 0)
-
-
-def _agree(plan: Plan, reading: Reading, source: RowImage, warehouse: RowImage) -> bool:
-    if reading.out_of_scope or (plan.ignore_deletes and not source.rows):
+def _proves_nothing(table: WatchedTable, record: Record, reading: Reading) -> bool:
+    """Rule 6: the row cannot be asked for, or the source was not read and may have a change that we lack."""
+    if reading.out_of_scope or keys.has_null(reading.key):
         return True
-    alike = same(source.version, warehouse.version, plan.unit_us) and not reading.differing
-    return alike and source.rows <= 1 and warehouse.rows <= 1
+    folded_at = reading.ended + ACK_WAIT_US
+    changes_are_due = clocks.known_through(table, folded_at) < reading.ended
+    return reading.source is None and (changes_are_due or evidence.later_change_may_be_lost(table, record.change))
 
 
-def _is_outdated(table: Watch, record: Record) -> bool:
-    """Whether the source may have moved on by a change that we lost."""
-    return record.changed_at <= table.state.lost_until
+def _look_up_tie(
+    table: WatchedTable, record: Record, pending: Pending, reading: Reading, held: RowImage, equal: bool
+) -> None:
+    """Rule 9: the warehouse shows the latest version, which an earlier change may have put there."""
+    plan, change, at = table.plan, record.change, reading.at
+    proved = change.version == ABSENT or (plan.compares_columns and reading.source is not None)
+    needs_offset = not proved and evidence.offset_will_be_acked(table, change)
+    needs_columns = change.version != ABSENT and plan.compares_columns and not equal
+    # The warehouse may be showing this version for the first time, with the other changes still to come.
+    too_early = change.at > (clocks.overdue_through(table, at) if pending.several_versions else at)
+    if needs_offset or needs_columns or too_early:
+        if not needs_offset or not same(held.version, record.seen, plan.unit_us):
+            restart_age(table, record, pending, held.version, at)
+        _judge_unproved_tie(table, record, pending, reading, needs_offset)
+    elif proved:
+        settle(table, record, pending, at, loaded=True)
+    else:
+        settle_by_version(table, record, pending, at)
 
 
-def _was_seen_by_last_sweep(table: Watch, record: Record) -> bool:
-    """For a key that has no probe."""
-    sweep, plan = table.state.sweep, table.plan
-    return sweep is not None and not record.verdict and 0 < record.changed_at < sweep.at - plan.grace_us - plan.lag_us
+def _judge_unproved_tie(
+    table: WatchedTable, record: Record, pending: Pending, reading: Reading, needs_offset: bool
+) -> None:
+    """Rule 9: once it is overdue, the acknowledgement that never came decides, or else the compared columns."""
+    if pending.state == IN_FLIGHT and not clocks.is_overdue(table, pending, reading.at):
+        _stay_in_flight(table.plan, pending, reading)
+    elif needs_offset:
+        set_verdict(table, record, pending, STALE, reading.ended)
+    elif record.difference and table.plan.compares_columns and reading.source is not None:
+        _leave_to_difference(pending)
+    else:
+        set_verdict(table, record, pending, UNVERIFIED, reading.ended)
 
 
-def _as_in_ledger(record: Record) -> RowImage:
-    """Stands in for a source that is not read."""
-    return RowImage(record.version, int(record.version != ABSENT))
+def _stay_in_flight(plan: Plan, pending: Pending, reading: Reading) -> None:
+    """A key whose age has just restarted keeps its early look-up."""
+    if pending.schedule.due + plan.lookup_every_us <= reading.at or pending.schedule.queue == IDLE:
+        await_deadline(pending)
+
+
+def _leave_to_difference(pending: Pending) -> None:
+    """The difference has the key's verdict from here on, and has it read again."""
+    pending.state, pending.cause = IN_FLIGHT, UNKNOWN_CAUSE
+    pending.schedule.queue, pending.schedule.due = IDLE, 0

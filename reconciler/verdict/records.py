@@ -1,4 +1,13 @@
-"""What the fold keeps for a key and for a table. Fields and numbers are stored: append, and never reorder."""
+"""What the fold keeps for a key and for a table. Fields and numbers are stored: append, and never reorder.
+
+A key's `Record` holds its latest change and what the warehouse was last known to hold. A healthy key has no more.
+Two parts come and go:
+
+    Pending      opened by a change; closed by an acknowledgement or a read of that change (rules 3 to 6, and 9)
+    Difference   opened by a read that finds the two sides unequal; closed by one that finds them equal (rules 7 and 8)
+
+Each has a `Schedule`, so a key that is not in sync is always looked at again.
+"""
 
 from typing import Final
 
@@ -17,98 +26,152 @@ FINDINGS: Final = range(MISSING, DUPLICATE + 1)
 UNKNOWN_CAUSE, NOT_CAPTURED, LOADER_BEHIND, NOT_LOADED, LOST_AFTER_LOAD = range(5)
 CAUSES: Final = ("unknown", "not_captured", "loader_behind", "not_loaded", "lost_after_load")
 
+# The queues. Their numbers are lanes of the ledger's layout.
 IDLE: Final = 0
+"""No queue: the key's `Difference` has it read again."""
 FRESH: Final = 1
 """Awaits its first look-up, `lookups.every` after `due`."""
 DEADLINE: Final = 2
 """Is judged `grace` after `due`."""
 FORGET: Final = 3
-"""Deleted on both sides, and leaves the ledger FORGET_AFTER_US after `due`."""
+"""Deleted on both sides, and leaves the ledger FORGET_AFTER_US after `Record.forget_from`."""
 REJUDGE: Final = 4
 """Overdue, and judged again at `due`."""
-
-TIE: Final = 1
-"""The latest change's version does not prove that change loaded."""
-RECURRED: Final = 2
-"""A change brought back the version last seen in the warehouse, which may so have moved without showing it."""
-DETOUR: Final = 4
-"""The unsettled changes have more than one version, so the warehouse may show the latest and then leave it."""
-LOADED: Final = 8
-"""The latest version was acknowledged by key, or seen in the warehouse."""
-TRUNCATED: Final = 16
-"""The latest change is a truncate, which no loader acknowledges by key."""
-BY_POSITION: Final = 32
-"""In the index that `through_offset` acknowledgements pop."""
-CLAIMED: Final = 64
-"""The latest change is a tie whose version was acknowledged, and it awaits a look-up."""
-PARKED: Final = 128
-"""Its queue lists it in a group, and not by itself. Only the ledger sets or reads this."""
+REREAD: Final = 5
+"""A difference that has a verdict, and is read again at `due`."""
+CONFIRM: Final = 9
+"""A difference that has no verdict yet, and is read again at `due`."""
 
 FORGET_AFTER_US: Final = 86_400 * SECOND
 LATENCY_BOUNDS_US: Final = tuple(seconds * SECOND for seconds in (1, 5, 15, 60, 300, 1800))
 
 
-class Probe(Struct, array_like=True, omit_defaults=True, gc=False):
-    """A difference that a read showed. It stays until a read shows none."""
-
-    source: RowImage
-    warehouse: RowImage
-    since: int
-    read_at: int
-    """When the latest read that showed a difference began."""
-    seen_at: int
-    """When the read that gave `source` and `warehouse` was over."""
-    wake: int
-    ordered: bool
-    """`source` is not older than `warehouse`."""
-    confirming: bool = False
-    """A sweep's suspect that has no verdict yet."""
-    verdict: int = SYNCED
-    cause: int = UNKNOWN_CAUSE
-    backoff: int = 0
-    doubts: int = 0
-    """Reads in a row in which a side may have moved and come back."""
-    source_recurred: bool = False
-    warehouse_recurred: bool = False
-    """Changes since the sighting show that this side may have moved, even if it looks the same."""
-    differing: tuple[str, ...] = ()
-    settled_at: int = 0
-    """A read that began before this may have come before the load."""
-    awaits_replica: bool = False
-    """The source has stood still, but is a replica that may not yet have shown what the warehouse did."""
+class _Stored(Struct, array_like=True, omit_defaults=True, gc=False):
+    pass
 
 
-class Record(Struct, array_like=True, omit_defaults=True, gc=False):
+class LatestChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     version: Version = UNKNOWN
-    changed_at: int = 0
-    """The latest change's time; 0 if only a sweep knows this key."""
+    at: int = 0
+    """0 if no change has been seen."""
     partition: int = 0
     offset: int = -1
     position: int = 0
     highest: Version = ABSENT
+    """The highest version of this change and all before it."""
+    tie: bool = False
+    """Its version does not prove that it was loaded (rule 9)."""
+    truncate: bool = False
+    """It is a truncate, which no loader acknowledges by key."""
+
+
+class Schedule(_Stored):
+    queue: int
+    due: int
+    backoff: int = 0
+    had_slow_read: bool = False
+    """A read that was too slow to be trusted alone has shown a difference (rule 6)."""
+
+
+class Pending(_Stored):
+    """One or more changes that are not known to be loaded."""
+
+    since: int
+    """The time of the oldest, or of the latest once the loader has shown life on this key (rule 4)."""
+    first_offset: int
+    """Of the change that `since` is the time of."""
+    schedule: Schedule
+    state: int = IN_FLIGHT
+    cause: int = UNKNOWN_CAUSE
+    error: str | None = None
+    """Why the loader refused the row."""
+    repeats_seen: bool = False
+    """A change has the version last seen in the warehouse. After A, B, A, a warehouse that shows A may have moved."""
+    several_versions: bool = False
+    """The changes differ in version. After B, C, B, a warehouse that shows B may still have C and B to load."""
+    claimed: bool = False
+    """The latest change is a tie whose version was acknowledged, and it awaits a look-up."""
+    by_offset: bool = False
+    """It is in the index that `through_offset` acknowledgements use."""
+
+
+class Baseline(_Stored):
+    """Both sides as one read showed them. A later read is compared with this, to tell which side has moved."""
+
+    source: RowImage
+    warehouse: RowImage
+    at: int
+    """When the read was over."""
+    ordered: bool
+    """`source` is not older than `warehouse`."""
+    differing: tuple[str, ...] = ()
+    source_touched: bool = False
+    warehouse_touched: bool = False
+    """Changes since the read show that this side may have moved and come back."""
+
+
+class Confirmation(_Stored):
+    """How far rule 7 has got with a difference."""
+
+    for_sweep: bool = False
+    """A sweep is not over until this has a verdict."""
+    doubts: int = 0
+    """Reads in a row in which a side may have moved and come back."""
+    awaits_replica: bool = False
+    """The source has stood still, but is a replica that may not yet show a change that the warehouse has."""
+
+
+class Difference(_Stored):
+    """A read found the two sides unequal. It is a suspect until `state` is a finding."""
+
+    baseline: Baseline
+    since: int
+    read_at: int
+    """When the latest read that showed a difference began."""
+    schedule: Schedule
+    confirmation: Confirmation
+    state: int = SYNCED
+    cause: int = UNKNOWN_CAUSE
+    settled_at: int = 0
+    """When the latest change was settled. A read that began earlier may have come before the load."""
+
+
+class Muted(_Stored):
+    until: int
+    reason: str = ""
+
+
+class EarlyAck(_Stored):
+    """An acknowledgement whose change may be still to come (rule 2). The fields are those of `Ack`."""
+
+    at: int
+    version: Version
+    partition: int = -1
+    offset: int = -1
+    error: str | None = None
+
+
+class Record(_Stored):
+    change: LatestChange = LatestChange()
     seen: Version = ABSENT
     """What the warehouse last showed or the loader last claimed."""
-    flags: int = 0
-    verdict: int = SYNCED
-    """On the latest change. Anything but SYNCED is unsettled."""
-    queue: int = IDLE
-    due: int = 0
-    since: int = 0
-    first_offset: int = 0
-    """Of the oldest unsettled change."""
-    cause: int = UNKNOWN_CAUSE
-    backoff: int = 0
-    probe: Probe | None = None
-    error: str | None = None
-    muted_until: int = 0
-    mute_reason: str = ""
+    loaded: bool = False
+    """The latest version was acknowledged by key, or seen in the warehouse."""
+    pending: Pending | None = None
+    difference: Difference | None = None
+    muted: Muted | None = None
+    early_acks: tuple[EarlyAck, ...] = ()
+    forget_from: int = 0
+    """For a key that is deleted on both sides."""
+    found_at: int = 0
+    """The pipeline's clock when the key became a finding; 0 while it is none."""
 
     def outcome(self) -> tuple[int, int, int]:
         """The key's state, cause and `since`. A finding made by a read outranks one made on acknowledgements."""
-        probe = self.probe
-        if probe is not None and (probe.verdict >= MISSING or probe.verdict > self.verdict):
-            return probe.verdict, probe.cause, probe.since
-        return self.verdict, self.cause, self.since
+        pending, difference = self.pending, self.difference
+        if difference and (difference.state >= MISSING or difference.state > (pending.state if pending else SYNCED)):
+            return difference.state, difference.cause, difference.since
+        return (pending.state, pending.cause, pending.since) if pending else (SYNCED, UNKNOWN_CAUSE, 0)
 
 
 class Walk(Struct, omit_defaults=True):
@@ -174,9 +237,11 @@ class TableState(Struct, omit_defaults=True):
     """A change up to this time may have been followed by one that vanished unread."""
     sink_history: list[SinkOffsets] = []
     """The last minute or so, because a read is folded some time after it began."""
+    backlogs: list[tuple[int, int]] = []
+    """Stretches of time whose records were dated by other machines' clocks (rule 2)."""
 
 
-class Watch:
+class WatchedTable:
     """A table as the fold sees it."""
 
     __slots__ = ("latency_counts", "latency_sum_us", "plan", "state")

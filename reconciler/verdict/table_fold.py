@@ -1,7 +1,7 @@
 """What is learned about a whole table. Where that touches many keys, it starts a walk over them."""
 
 from reconciler.core.versions import SECOND
-from reconciler.verdict import fold, reads
+from reconciler.verdict import changes, reads
 from reconciler.verdict.observations import (
     ACK_WAIT_US,
     LoadedThrough,
@@ -11,13 +11,23 @@ from reconciler.verdict.observations import (
     Swept,
     Truncate,
 )
-from reconciler.verdict.records import EXTRA, MISSING, UNVERIFIED, LastSweep, Record, RowCountDifference, Walk, Watch
+from reconciler.verdict.records import (
+    EXTRA,
+    MISSING,
+    UNVERIFIED,
+    LastSweep,
+    Muted,
+    Record,
+    RowCountDifference,
+    Walk,
+    WatchedTable,
+)
 
 _SINK_HISTORY = 8
 _SINK_SPACING_US = 10 * SECOND
 
 
-def truncate(table: Watch, event: Truncate) -> None:
+def truncate(table: WatchedTable, event: Truncate) -> None:
     state = table.state
     state.truncate = event
     state.last_change_at = max(state.last_change_at, event.at)
@@ -25,16 +35,16 @@ def truncate(table: Watch, event: Truncate) -> None:
     _start(table, Walk("revisit"))
 
 
-def loaded_through(table: Watch, ack: LoadedThrough) -> None:
+def loaded_through(table: WatchedTable, ack: LoadedThrough) -> None:
     state = table.state
     if not state.watermarks:
-        # The index by position costs two writes a change, so it is kept only for loaders that use it.
+        # The index by offset costs two writes a change, so it is kept only for loaders that use it.
         _start(table, Walk("revisit"))
     state.watermarks[ack.partition] = max(ack.offset, state.watermarks.get(ack.partition, -1))
     state.watermark_at, state.offset_ack_at = ack.at - ACK_WAIT_US, ack.at
 
 
-def sink_moved(table: Watch, event: SinkOffsets) -> None:
+def sink_moved(table: WatchedTable, event: SinkOffsets) -> None:
     state = table.state
     history = state.sink_history
     if len(history) > 1 and history[-1].at - history[-2].at < _SINK_SPACING_US:
@@ -42,7 +52,7 @@ def sink_moved(table: Watch, event: SinkOffsets) -> None:
     state.sink_offsets, state.sink_history = event.offsets, [*history, event][-_SINK_HISTORY:]
 
 
-def gap(table: Watch, event: MissedRecords) -> None:
+def missed_records(table: WatchedTable, event: MissedRecords) -> None:
     state = table.state
     if event.acks:
         state.blind_until = max(state.blind_until, event.at)
@@ -60,7 +70,7 @@ def gap(table: Watch, event: MissedRecords) -> None:
             state.lost_until = max(state.lost_until, event.at)
 
 
-def swept(table: Watch, sweep: Swept) -> None:
+def swept(table: WatchedTable, sweep: Swept) -> None:
     state = table.state
     if not table.plan.key:
         state.row_gap = _compare_row_counts(state.row_gap or RowCountDifference(), state.sweep, sweep)
@@ -74,7 +84,7 @@ def swept(table: Watch, sweep: Swept) -> None:
         state.sweep_wanted_at = 0
 
 
-def mute_all(table: Watch, event: Mute) -> None:
+def mute_all(table: WatchedTable, event: Mute) -> None:
     if table.state.row_gap is not None:
         table.state.row_gap.muted_until = event.until
     _start(table, Walk("mute", event.at, event.until, event.reason))
@@ -82,18 +92,18 @@ def mute_all(table: Watch, event: Mute) -> None:
 
 def mute(record: Record, until: int, reason: str) -> None:
     if record.outcome()[0] >= MISSING:
-        record.muted_until, record.mute_reason = until, reason
+        record.muted = Muted(until, reason) if until else None
 
 
-def visit(table: Watch, record: Record, walk: Walk) -> None:
-    fold.revisit(table, record)
+def visit(table: WatchedTable, record: Record, walk: Walk) -> None:
+    changes.apply_table_events(table, record)
     if walk.purpose == "heal":
         reads.agreed_in_sweep(table, record, walk.at)
-    elif walk.purpose == "mute" and (not walk.until or record.changed_at <= walk.at):
+    elif walk.purpose == "mute" and (not walk.until or record.change.at <= walk.at):
         mute(record, walk.until, walk.reason)
 
 
-def _start(table: Watch, walk: Walk) -> None:
+def _start(table: WatchedTable, walk: Walk) -> None:
     table.state.walks = [other for other in table.state.walks if other.purpose != walk.purpose] + [walk]
 
 

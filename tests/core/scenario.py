@@ -3,15 +3,13 @@
 from bisect import bisect_left, insort
 from collections import Counter
 
-import msgspec
-
 from reconciler.core import keys
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.plan import Plan, Side
 from reconciler.core.versions import ABSENT, SECOND
 from reconciler.ledger import layout
+from reconciler.ledger.migration import decode_record
 from reconciler.ledger.shard import Shard
-from reconciler.ledger.tables import decode_record
 from reconciler.status import queries
 from reconciler.status.summary import Tally, oldest_findings, summarise
 from reconciler.verdict.observations import (
@@ -25,7 +23,6 @@ from reconciler.verdict.observations import (
     Swept,
     TableFound,
 )
-from reconciler.verdict.records import PARKED
 
 START = 1_800_000_000 * SECOND
 ID, UPDATED_AT, NOTE = Column("id", Kind.INT), Column("updated_at", Kind.TIMESTAMP), Column("note", Kind.TEXT)
@@ -55,21 +52,25 @@ class MemoryStore:
 
 
 def audit(shard):
-    """The stored counts and index entries are exactly what the stored records call for."""
+    """The stored counts and index entries are exactly what the records call for, and a restart loses no record."""
     for table in shard.tables.values():
         counts, entries = Counter(), set()
         stored = dict(shard.store.scan(table.indexes, layout.after(table.indexes), 10**9))
-        groups = [stored.pop(entry) for entry in list(stored) if entry[layout.TIME_AT - 1] == layout.PARKED_GROUPS]
-        parked = {key for group in groups for key in msgspec.msgpack.decode(group)}
-        for name, value in shard.store.scan(table.records, layout.after(table.records), 10**9):
-            record = decode_record(value)
-            assert not record.flags & PARKED or name[len(table.records) :] in parked
-            for lane, place in layout.places(record).items():
+        journal = {entry for entry in stored if entry[layout.TIME_AT - 1] == layout.JOURNAL}
+        for key, record in records_of(table).items():
+            for lane, place in layout.places(record, indexed=key not in table.buffer.records):
                 counts[lane] += 1
-                if place is not None:
-                    entries.add(layout.lane_prefix(table.indexes, lane) + place + name[len(table.records) :])
+                if place:
+                    entries.add(layout.lane_prefix(table.indexes, lane) + place + key)
         assert table.state.counts == counts
-        assert stored.keys() == entries
+        assert stored.keys() - journal == entries
+        if journal or table.buffer.records:
+            assert Shard(shard.store).tables[table.id].buffer.records == table.buffer.records
+
+
+def records_of(table):
+    stored = table.store.scan(table.records, layout.after(table.records), 10**9)
+    return {name[len(table.records) :]: decode_record(value) for name, value in stored} | table.buffer.records
 
 
 def make_plan(source=False, warehouse=False, columns=False, grace=60, **settings):

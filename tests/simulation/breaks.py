@@ -1,23 +1,34 @@
 """Ways to break rules 1 to 9 on purpose. Each takes `patch`, which sets an attribute for the length of a test."""
 
+import sys
+
 from reconciler.core.versions import ABSENT, same
+from reconciler.ledger.buffer import WriteBuffer
 from reconciler.stream.timeline import Lane, Timeline
-from reconciler.verdict import fold, reads
-from reconciler.verdict.records import MISSING
+from reconciler.verdict import acks, changes, differences, evidence, pending, reads
+from reconciler.verdict.records import DEADLINE, MISSING, Pending, Schedule
 from tests.simulation import ports
 
 
 def instead(patch, owner, name):
-    """Replaces a function with the decorated one, which is given the real one first."""
+    """Replaces a function, wherever the product has imported it, with the decorated one. That is given the real one."""
     real = getattr(owner, name)
-    return lambda broken: patch(owner, name, lambda *args, **named: broken(real, *args, **named))
+    importers = [m for n, m in sys.modules.items() if n.startswith("reconciler.") and vars(m).get(name) is real]
+
+    def replace(broken):
+        # The fast path would go round the broken rule.
+        patch(WriteBuffer, "room_for", lambda *_: 0)
+        for place in {owner, *importers}:
+            patch(place, name, lambda *args, **named: broken(real, *args, **named))
+
+    return replace
 
 
 def updated_at_decides_the_order(patch):
-    @instead(patch, fold, "change")
-    def _(change, table, record, event, **named):
-        if event.version == ABSENT or event.version >= record.version:
-            change(table, record, event, **named)
+    @instead(patch, changes, "fold_change")
+    def _(change, table, record, event):
+        if event.version == ABSENT or event.version >= record.change.version:
+            change(table, record, event)
 
 
 def acks_do_not_wait_for_clock_skew(patch):
@@ -37,22 +48,23 @@ def a_silent_partition_stops_the_clock(patch):
 
 
 def an_older_ack_is_no_sign_of_life(patch):
-    @instead(patch, fold, "acknowledge")
+    @instead(patch, acks, "fold_ack")
     def _(acknowledge, table, record, ack):
-        if same(ack.version, record.version, table.plan.unit_us):
+        if same(ack.version, record.change.version, table.plan.unit_us):
             acknowledge(table, record, ack)
 
 
 def a_late_ack_unsettles(patch):
-    @instead(patch, fold, "acknowledge")
+    @instead(patch, acks, "fold_ack")
     def _(acknowledge, table, record, ack):
-        if record.changed_at and not same(ack.version, record.version, table.plan.unit_us):
-            fold.restart_age(table, record, ack.version, ack.at)
+        change = record.change
+        if change.at and not same(ack.version, change.version, table.plan.unit_us):
+            record.pending = record.pending or Pending(change.at, change.offset, Schedule(DEADLINE, change.at))
         acknowledge(table, record, ack)
 
 
 def a_key_is_as_old_as_its_latest_change(patch):
-    patch(fold, "_age_proves_nothing", lambda *_: True)
+    patch(changes, "_may_be_loaded_unannounced", lambda *_: True)
 
 
 def deadlines_go_by_our_own_clock(patch):
@@ -63,54 +75,57 @@ def deadlines_go_by_our_own_clock(patch):
 
 def an_overdue_key_is_counted_without_a_look(patch):
     @instead(patch, reads, "_look_up")
-    def _(look_up, table, record, reading, warehouse):
-        if table.plan.acks and record.verdict < MISSING:
-            fold.judge_on_acks(table, record, reading.key, reading.at)
+    def _(look_up, table, record, waiting, reading, warehouse):
+        if table.plan.acks and waiting.state < MISSING:
+            pending.judge_on_acks(table, record, waiting, reading.key, reading.at)
         else:
-            look_up(table, record, reading, warehouse)
+            look_up(table, record, waiting, reading, warehouse)
 
 
 def an_ack_that_retention_removed_counts_as_never_sent(patch):
-    patch(fold, "_ack_may_be_lost", lambda *_: False)
+    patch(evidence, "ack_may_be_lost", lambda *_: False)
 
 
 def a_suspect_is_confirmed_at_once(patch):
-    patch(reads, "_confirm_after", lambda *_: 0)
+    patch(differences, "_confirm_after", lambda *_: 0)
 
 
 def an_absent_row_counts_as_not_moved(patch):
-    patch(reads, "READS_TO_TRUST_ABSENCE", 2)
+    patch(differences, "READS_TO_TRUST_ABSENCE", 2)
 
 
 def an_ack_heals_what_a_read_found(patch):
-    @instead(patch, fold, "acknowledge")
+    @instead(patch, acks, "fold_ack")
     def _(acknowledge, table, record, ack):
         acknowledge(table, record, ack)
-        if not record.verdict:
-            record.probe = None
+        if not record.pending:
+            record.difference = None
 
 
 def a_finding_heals_by_age(patch):
-    @instead(patch, fold, "pronounce")
-    def _(pronounce, table, record, verdict, at):
-        if at > record.since + 3 * table.plan.grace_us:
-            fold.settle(table, record, at, loaded=False)
+    @instead(patch, pending, "set_verdict")
+    def _(set_verdict, table, record, waiting, verdict, at):
+        if at > waiting.since + 3 * table.plan.grace_us:
+            pending.settle(table, record, waiting, at, loaded=False)
         else:
-            pronounce(table, record, verdict, at)
+            set_verdict(table, record, waiting, verdict, at)
 
 
 def a_finding_is_not_read_again(patch):
-    @instead(patch, reads, "_back_off")
-    def _(back_off, plan, probe, reading):
-        probe.wake = reading.ended + 1000 * plan.grace_us
+    @instead(patch, differences, "_give_verdict")
+    def _(give_verdict, plan, difference, state, reading):
+        give_verdict(plan, difference, state, reading)
+        difference.schedule.due = reading.ended + 1000 * plan.grace_us
 
 
 def a_tie_is_settled_by_version(patch):
-    patch(fold, "TIE", 0)
+    patch(changes, "_is_tie", lambda *_: False)
 
 
 def a_tie_is_not_counted(patch):
-    patch(fold, "settle_by_version", lambda table, record, at: fold.settle(table, record, at, loaded=False))
+    @instead(patch, pending, "settle_by_version")
+    def _(settle_by_version, table, record, waiting, at):
+        pending.settle(table, record, waiting, at, loaded=False)
 
 
 BY_RULE = {

@@ -10,7 +10,7 @@ KEYS = range(200)
 
 
 def groups(shop):
-    lane = layout.lane_prefix(shop.table.indexes, layout.PARKED_GROUPS)
+    lane = layout.lane_prefix(shop.table.indexes, layout.JOURNAL)
     return len(shop.shard.store.scan(lane, layout.after(lane), 10))
 
 
