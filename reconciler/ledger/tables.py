@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import filterfalse
 
 import msgspec
@@ -70,8 +70,9 @@ class TableLedger(WatchedTable):
 
     def prefetch(self, keys: Iterable[Key]) -> None:
         """Reads the records that this step will use, with one multi-get."""
-        for in_memory in filter(None, (self.buffer.records, self.settled, self._edits)):
-            keys = filterfalse(in_memory.__contains__, keys)
+        in_memory: Mapping[Key, object]
+        for in_memory in (self.buffer.records, self.settled, self._edits):
+            keys = filterfalse(in_memory.__contains__, keys) if in_memory else keys
         if wanted := list(dict.fromkeys(keys)):
             self.fetched.update(zip(wanted, self.store.get(list(map(self.records.__add__, wanted))), strict=True))
 

@@ -186,7 +186,7 @@ class Host:
         """Returns how many of the keys that it names it changes."""
         parts = [part for parts in self.snapshot.tables.values() for part in parts if part.id == mute.table]
         records = (record for part in parts for record in part.peek(list(mute.keys))) if mute.keys else ()
-        count = sum(1 for r in records if r and r.outcome()[0] in FINDINGS and (mute.until or r.muted_until))
+        count = sum(1 for r in records if r and r.outcome()[0] in FINDINGS and (mute.until or r.muted))
         self.run_on_loop(lambda: self.engine.ledger.tell([mute]))
         return count
 
