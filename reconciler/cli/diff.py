@@ -2,19 +2,20 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from reconciler.core.address import Address
 from reconciler.core.errors import ConfigError
 
 if TYPE_CHECKING:
-    from reconciler.diff.reading import OnProgress, Resources
-    from reconciler.diff.selection import Selection
+    from reconciler.diff.reading import OnProgress
 
+EXIT_STATUSES = {"equal": 0, "different": 1, "incomplete": 2}
 _WHAT, _SIDES, _REPORT = "What to compare", "For one side only", "The report"
 
 
@@ -67,8 +68,10 @@ def diff(
     notes: Annotated[Path | None, _option(_REPORT, "FILE", "The author's notes, as text or Markdown.")] = None,
     out: Annotated[
         list[Path] | None,
-        _option(_REPORT, "FILE", "The report as .html, .md, .json or .txt; all differing keys as .csv or .jsonl."),
+        _option(_REPORT, "FILE", "The report as .html, .md, .json or .txt; all differing rows as .csv or .jsonl."),
     ] = None,
+    redact: Annotated[bool, _option(_REPORT, None, "Hide values and keys in every output.", "--redact")] = False,
+    strict: Annotated[bool, _option(_REPORT, None, "Exit 0 only if the outcome is equal.", "--strict")] = False,
     as_json: Annotated[bool, _option(_REPORT, None, "Print the report as JSON.", "--json")] = False,
     sql: Annotated[
         bool, _option(_REPORT, None, "Print the comparison as one query, and run nothing.", "--sql")
@@ -81,91 +84,85 @@ def diff(
 ) -> None:
     """Report how two tables or queries differ, and why.
 
-    Exits 0 if they agree or are within --max-diff-percent, 1 if not, and 2 if they could not be compared.
+    Exits 0 if no key differs, or few enough for --max-diff-percent; 1 if more do; 2 if they could not be compared.
+    With --strict, it exits 0 for the outcome equal, 1 for different and 2 for incomplete.
     --key, --columns, --ignore and --out may be repeated.
     """
-    from reconciler.diff import outputs, sides
-    from reconciler.diff.reading import Resources
-    from reconciler.diff.selection import Request, SideFlags
-    from reconciler.moments import parse_window
+    from reconciler import logs
+    from reconciler.cli.tables import console, print_json
+    from reconciler.config import load_config
+    from reconciler.diff import outputs, terminal
+    from reconciler.diff.run import Comparing, choose, run_diff
 
-    since_us, until_us = parse_window(since, until)
-    request = Request(
-        key=_names(key),
-        columns=_names(columns),
-        ignore=_names(ignore),
-        since_us=since_us,
-        until_us=until_us,
-        precision=precision.value if precision else None,
-        both=SideFlags(window_column, latest_by, loader),
-        old=SideFlags(old_window_column, old_latest_by, old_loader),
-        new=SideFlags(new_window_column, new_latest_by, new_loader),
-    )
-    if len(arguments) != (1 if config else 4):
-        raise ConfigError("diff takes OLD_URL OLD NEW_URL NEW, or -c FILE TABLE; put a query in quotes")
-    if sql and (out or as_json or notes or max_diff_percent):
-        raise ConfigError("--sql runs nothing and makes no report; leave out --out, --json, --notes and the limit")
     for path in out or []:
-        outputs.check_out(path, inputs=[config, notes])
-    limit, notes_text = _percentage(max_diff_percent), outputs.read_notes(notes) if notes else None
-    if config:
-        selection, resources = sides.from_config(config, arguments[0], request)
-    else:
-        selection, resources = sides.from_urls(arguments, request), Resources()
+        outputs.check_out(path, outputs.WRITERS, inputs=[config])
+    loaded = load_config(config) if config else None
+    logs.hide(loaded.secrets() if loaded else _passwords(arguments[::2]))
+    comparing = Comparing(
+        config=loaded,
+        key=key,
+        columns=columns,
+        ignore=ignore,
+        window_column=window_column,
+        since=since,
+        until=until,
+        latest_by=latest_by,
+        loader=loader,
+        precision=precision.value if precision else None,
+        old_window_column=old_window_column,
+        new_window_column=new_window_column,
+        old_latest_by=old_latest_by,
+        new_latest_by=new_latest_by,
+        old_loader=old_loader,
+        new_loader=new_loader,
+    )
     if sql:
         from reconciler.diff.query import comparison_query
 
-        print(comparison_query(selection))
+        if out or as_json or notes or max_diff_percent or redact or strict:
+            raise ConfigError("--sql runs nothing and makes no report; leave out the options of the report")
+        print(comparison_query(choose(*arguments, **comparing)[0]))
         return
-    resources = resources._replace(
-        engine=engine.value if engine else resources.engine,
-        memory_limit=memory_limit * 10**6 if memory_limit else resources.memory_limit,
-    )
-    if not _report(selection, resources, limit, notes_text, out or [], as_json):
-        raise typer.Exit(1)
-
-
-def _report(
-    selection: "Selection",
-    resources: "Resources",
-    limit: float | None,
-    notes: str | None,
-    out: list[Path],
-    as_json: bool,
-) -> bool:
-    from reconciler.cli.tables import console, print_json
-    from reconciler.diff import outputs, terminal
-    from reconciler.diff.reading import compared
-    from reconciler.diff.summary import differing_keys, summarise
-
-    with _progress(selection) as on_progress, compared(selection, resources, on_progress) as differences:
-        report = summarise(selection, differences, limit, notes)
-        for path in out:
-            outputs.write_out(path, report, differing_keys(selection, differences))
+    with _progress() as on_progress:
+        report = run_diff(
+            *arguments,
+            max_diff_percent=max_diff_percent,
+            notes=notes,
+            out=out,
+            redact=redact,
+            engine=engine.value if engine else None,
+            memory_limit=memory_limit,
+            on_progress=on_progress,
+            **comparing,
+        )
     if as_json:
         print_json(report)
     else:
         terminal.show(report, console())
-    for path in out:
+    for path in out or []:
         print(f"Wrote {path}", file=sys.stderr)
-    return report.passed
+    raise typer.Exit(EXIT_STATUSES[report.outcome] if strict else int(not report.passed))
+
+
+def _passwords(urls: list[str]) -> Iterator[str]:
+    for url in urls:
+        # `run_diff` says what is wrong with it.
+        with suppress(ConfigError):
+            yield Address.parse(url).password or ""
 
 
 @contextmanager
-def _progress(selection: "Selection") -> Iterator["OnProgress"]:
+def _progress() -> Iterator["OnProgress"]:
     """On standard error, and only if that is a terminal."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     console = Console(stderr=True)
-    estimates = [side.table.estimated_rows or 0 for side in (selection.old, selection.new)]
-    # A query has no estimate, and is taken to be as large as the other side.
-    expected = sum(estimate or max(estimates) for estimate in estimates)
     parts = TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[rows]}"), TimeElapsedColumn()
     with Progress(*parts, console=console, transient=True, disable=not console.is_terminal) as bar:
         reading = bar.add_task("Reading", total=None, rows="")
 
-        def on_progress(rows: int | None) -> None:
+        def on_progress(rows: int | None, expected: int) -> None:
             if rows is None:
                 bar.update(reading, total=1, completed=1)
                 bar.add_task("Comparing", total=None, rows="")
@@ -174,20 +171,3 @@ def _progress(selection: "Selection") -> Iterator["OnProgress"]:
                 bar.update(reading, total=total, completed=rows, rows=f"{rows:,} rows")
 
         yield on_progress
-
-
-def _names(values: list[str] | None) -> tuple[str, ...]:
-    return tuple(filter(None, (name.strip() for value in values or [] for name in value.split(","))))
-
-
-def _percentage(text: str | None) -> float | None:
-    if text is None:
-        return None
-    try:
-        if 0 <= (number := float(text.strip().removesuffix("%"))) <= 100:
-            return number
-    except ValueError:
-        pass
-    raise ConfigError(
-        f"--max-diff-percent {text[:50]!r} is not a percentage; write a number from 0 to 100, such as 0.5"
-    )

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from reconciler.diff.model import STATES, Period, Timeline
+from reconciler.diff.model import STATES, Period, Report, Timeline
 
 _LABEL_LENGTH = {"minute": 16, "hour": 16, "day": 10, "week": 10, "month": 7, "year": 4, "decade": 4}
 _BLOCKS = "▁▂▃▄▅▆▇█"
@@ -23,6 +23,10 @@ class Plot(NamedTuple):
     blocks: list[Block]
     levels: list[tuple[float, str]]
     ticks: list[tuple[float, str]]
+
+
+def most_changed(report: Report) -> int:
+    return max(column.changed for column in report.columns)
 
 
 def bar(part: int, most: int, width: int = 24) -> str:

@@ -3,6 +3,7 @@
 Nothing here reads a database or explains. Explanations look at all rows at once, so they wait for the merge.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Final, TypeAlias
 
@@ -11,6 +12,7 @@ from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
 from reconciler.compare import rules
+from reconciler.compare.bags import compare_bags
 from reconciler.compare.engine import Comparison, Which
 from reconciler.compare.spool import ArrowStream
 from reconciler.compare.values import Domain, Match, match
@@ -44,14 +46,21 @@ class Totals(Struct):
     latest_us: int | None = None
     newest_us: int | None = None
     """The highest version in new, in the window or not."""
+    old_repeats: int = 0
+    new_repeats: int = 0
+    repeated_rows: int = 0
+    """Exact repeats that the other side does not match."""
+    repeated_keys: list[Key] = []
     conflicts: dict[tuple[Key, Which], list[Row]] = {}
     """The rows of the first few keys that are `duplicate`."""
 
     def merge(self, other: "Totals") -> None:
-        for name in ("keys", "old_rows", "new_rows", "paired", "null_keys", "undated", "old_read", "new_read"):
+        sums = ("keys", "old_rows", "new_rows", "paired", "null_keys", "undated", "old_read", "new_read")
+        for name in (*sums, "old_repeats", "new_repeats", "repeated_rows"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         for name, pick in (("earliest_us", min), ("latest_us", max), ("newest_us", max)):
             setattr(self, name, pick(filter(None, (getattr(self, name), getattr(other, name))), default=None))
+        self.repeated_keys = sorted(self.repeated_keys + other.repeated_keys)[:CONFLICTS_SAMPLED]
         self.conflicts |= other.conflicts
 
 
@@ -68,12 +77,15 @@ class Differences:
 
     def __init__(self, db: DuckDBPyConnection) -> None:
         self.db, self.totals = db, Totals()
+        self.counts: Counter[str] = Counter()
+        """By state."""
         self._created = False
 
     def add(self, piece: Piece) -> None:
         if isinstance(piece, Totals):
             self.totals.merge(piece)
             return
+        self.counts.update({one["values"]: one["counts"] for one in piece["state"].value_counts().to_pylist()})
         verb = "INSERT INTO differences" if self._created else "CREATE TEMP TABLE differences AS"
         self.db.register("piece", ArrowStream(pa.Table.from_batches([piece])))
         self.db.execute(f"{verb} FROM piece")
@@ -104,7 +116,6 @@ def comparison_of(selection: Selection, db: DuckDBPyConnection) -> Comparison:
         key=selection.key_types,
         unit_us=version_unit_us(selection),
         precision_us=selection.precision_us,
-        collapse_repeats=True,
     )
 
 
@@ -112,6 +123,9 @@ def find_differences(selection: Selection, comparison: Comparison) -> Iterator[P
     """Of a whole table, or of one of Spark's buckets. Yields at least one batch, and then the totals."""
     db = comparison.db
     comparison.join()
+    if not selection.old.key:
+        yield from _unpaired_rows(selection, comparison)
+        return
     _judge(selection, comparison)
     fields = ["key", "state", "time", "old_version", "new_version", "stale"]
     for index, pair in enumerate(comparison.matches):
@@ -119,14 +133,42 @@ def find_differences(selection: Selection, comparison: Comparison) -> Iterator[P
         fields += [f"old_{index}", f"new_{index}"] if is_timed(pair) else []
     # A streamed join holds on to its memory, and would leave none for whoever stores the rows.
     db.execute(f"CREATE TEMP TABLE found AS SELECT {', '.join(fields)} FROM judged WHERE inside AND state IS NOT NULL")
-    reader = db.sql("FROM found").to_arrow_reader(_BATCH_ROWS)
-    yield pa.RecordBatch.from_pylist([], reader.schema)
-    yield from reader
+    yield from _found(db)
     yield _totals(selection, comparison)
 
 
+def _found(db: DuckDBPyConnection) -> Iterator[pa.RecordBatch]:
+    reader = db.sql("FROM found").to_arrow_reader(_BATCH_ROWS)
+    yield pa.RecordBatch.from_pylist([], reader.schema)
+    yield from reader
+
+
+def _unpaired_rows(selection: Selection, comparison: Comparison) -> Iterator[Piece]:
+    """Of sides with no key. Each row that has no equal on the other side is missing or extra, under a made-up key."""
+    db, inside = comparison.db, _inside(selection, "scope")
+    only_old, only_new = compare_bags(comparison, inside, listed=0)
+    selects, counts = [], []
+    for which, state in zip(SIDES, ("missing", "extra"), strict=True):
+        _refuse_unreadable_window(selection, comparison, which)
+        fields = [f"encode('{which} ' || row_number() OVER ()) AS key, '{state}' AS state, false AS stale"]
+        fields += [f"NULL::BIGINT AS {name}" for name in ("time", "old_version", "new_version")]
+        for index, pair in enumerate(comparison.matches):
+            fields += [f"raw_{index} AS {which}_raw_{index}", f"false AS differs_{index}"]
+            fields += [f"normal_{index} AS {which}_{index}"] if is_timed(pair) else []
+        selects.append(f"SELECT {', '.join(fields)} FROM (SELECT *, unnest(range(unpaired)) FROM {which}_unpaired)")
+        undated = "scope = 0" if selection.has_window else "false"
+        counts += db.execute(f"""
+            SELECT count(*) FILTER ({inside}), count(*) FILTER ({undated}), (SELECT count(*) FROM {which}_spool)
+            FROM {which}_current""").fetchall()
+    db.execute(f"CREATE TEMP TABLE found AS {' UNION ALL BY NAME '.join(selects)}")
+    yield from _found(db)
+    (old_rows, old_undated, old_read), (new_rows, new_undated, new_read) = counts
+    paired, undated_rows = old_rows - only_old.rows, max(old_undated, new_undated)
+    yield Totals(old_rows + only_new.rows, old_rows, new_rows, paired, 0, undated_rows, old_read, new_read)
+
+
 def _judge(selection: Selection, comparison: Comparison) -> None:
-    """Makes the view `judged`, which adds `state`, `inside` and `time` to `joined`."""
+    """Makes the view `judged`, which adds `state`, `inside`, `time`, `*_count` and `*_repeats` to `joined`."""
     rows, source = {which: f"{which}_rows" for which in SIDES}, "joined"
     inside = [_inside(selection, f"{which}_scope") for which in SIDES]
     for which in SIDES:
@@ -135,10 +177,13 @@ def _judge(selection: Selection, comparison: Comparison) -> None:
             source += f" LEFT JOIN {which}_copies USING (key)"
             rows[which] = f"least({which}_rows, {which}_distinct)"
             inside.append(f"coalesce({which}_inside, false)")
+    # A loader that appends each version of a row may well append one twice.
+    repeats = {w: "0" if comparison.spools[w].side.latest_by else f"{w}_rows - {w}_count" for w in SIDES}
     times = [f"CASE WHEN {_inside(selection, f'{w}_scope')} THEN nullif({w}_scope, 0) END" for w in SIDES]
     comparison.db.execute(f"""
         CREATE TEMP VIEW judged AS SELECT *,
             {rows["old"]} AS old_count, {rows["new"]} AS new_count,
+            {repeats["old"]} AS old_repeats, {repeats["new"]} AS new_repeats,
             ({" OR ".join(inside)}) AND {"old_count > 0" if selection.deletes_ignored else "true"} AS inside,
             {rules.key_state("old_count", "new_count", "changed")} AS state,
             CASE WHEN coalesce({", ".join(times)}) {_CHARTED} THEN coalesce({", ".join(times)}) END AS time
@@ -185,7 +230,10 @@ def _totals(selection: Selection, comparison: Comparison) -> Totals:
             count(*) FILTER (inside AND contains(decode(key), chr(1) || chr(3))),
             count(*) FILTER (NOT inside AND {undated}),
             (SELECT count(*) FROM old_spool), (SELECT count(*) FROM new_spool),
-            min(time), max(time), nullif(max(new_version), 0)
+            min(time), max(time), nullif(max(new_version), 0),
+            coalesce(sum(old_repeats) FILTER (inside), 0), coalesce(sum(new_repeats) FILTER (inside), 0),
+            coalesce(sum(abs(old_repeats - new_repeats)) FILTER (inside), 0),
+            coalesce(min(key, {CONFLICTS_SAMPLED}) FILTER (inside AND old_repeats <> new_repeats), [])
         FROM judged""").fetchall()
     totals = Totals(*counts)
     first = f"SELECT key FROM found WHERE state = 'duplicate' ORDER BY key LIMIT {CONFLICTS_SAMPLED}"

@@ -1,33 +1,44 @@
 """A report as JSON, as Markdown, and as one self-contained HTML page."""
 
 import re
+from base64 import b64encode
+from hashlib import sha256
 
 import msgspec
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 
-from reconciler.diff import charts, wording
+from reconciler.diff import charts, outcome, wording
 from reconciler.diff.model import Report
 
 # An underscore inside a word is no emphasis, and column names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$!#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|[a-z_+-]+:)|(?<=www)\.")
 
 
-def as_json(report: Report) -> str:
-    return msgspec.json.format(msgspec.json.encode(report)).decode() + "\n"
+def as_json(document: msgspec.Struct) -> str:
+    return msgspec.json.format(msgspec.json.encode(document)).decode() + "\n"
 
 
 def as_markdown(report: Report) -> str:
-    return _render("report.md.j2", report, autoescape=False)
+    return _environment(__package__, autoescape=False).get_template("report.md.j2").render(report=report)
 
 
 def as_html(report: Report) -> str:
-    return _render("report.html.j2", report, autoescape=True)
+    return page(__package__, "report.html.j2", report, report=report)
 
 
-def _render(template: str, report: Report, autoescape: bool) -> str:
+def page(package: str, template: str, document: msgspec.Struct, **values: object) -> str:
+    """A page that extends `page.html.j2`. What is typed into its sign-off is kept under the document's digest."""
+    environment = _environment(package, autoescape=True)
+    script = environment.get_template("sign-off.js").render()
+    allowed = b64encode(sha256(script.encode()).digest()).decode()
+    digest = sha256(msgspec.json.encode(document)).hexdigest()[:16]
+    return environment.get_template(template).render(values, script=script, script_hash=allowed, digest=digest)
+
+
+def _environment(package: str, autoescape: bool) -> Environment:
     environment = Environment(
-        loader=PackageLoader("reconciler.diff"),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader(__package__)]),
         autoescape=autoescape,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -35,7 +46,8 @@ def _render(template: str, report: Report, autoescape: bool) -> str:
         keep_trailing_newline=True,
     )
     environment.filters |= {"number": "{:,}".format, "text": _markdown_text, "notes": _notes_as_html}
-    return environment.get_template(template).render(report=report, words=wording, charts=charts)
+    environment.globals |= {"words": wording, "charts": charts, "outcome": outcome}
+    return environment
 
 
 def _markdown_text(text: str) -> str:

@@ -1,15 +1,27 @@
 """Puts each column's differences, and the missing rows, to the explanations."""
 
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
-from reconciler.compare.explanations import NOT_REFRESHED_YET, UNEXPLAINED, Explained, Subject, classify, tally
+from reconciler.compare.explanations import (
+    LATE_OR_STOPPED,
+    NOT_REFRESHED_YET,
+    UNEXPLAINED,
+    Explained,
+    Subject,
+    classify,
+    tally,
+)
 from reconciler.compare.values import Match
 from reconciler.core import versions
 from reconciler.core.catalogue import Column, Kind
 from reconciler.diff import wording
 from reconciler.diff.differences import Differences, is_timed, matches_of, version_unit_us
+from reconciler.diff.redaction import Redaction
 from reconciler.diff.selection import Selection
 from reconciler.diff.shown import shown
+
+MISSING_ROW: Final = -1
+"""The `position` of an explanation that is about a whole row."""
 
 
 class Explanations(NamedTuple):
@@ -24,9 +36,13 @@ def value_of(which: str, index: int, pair: Match) -> str:
     return shown(f"{which}_{index}" if column.kind is Kind.TIMESTAMP else f"{which}_raw_{index}", column)
 
 
-def explain(selection: Selection, differences: Differences) -> Explanations:
+def explain(selection: Selection, differences: Differences, redaction: Redaction) -> Explanations:
+    """It also leaves the table `row_explanations`: `key`, the column's `position`, `kind` and `has_cause`."""
     db, totals, pairs = differences.db, differences.totals, matches_of(selection)
     newest_us = totals.newest_us if selection.old.updated_at else None
+    db.execute("CREATE TEMP TABLE row_explanations (key BLOB, kind VARCHAR, has_cause BOOLEAN, position INTEGER)")
+    if not differences.counts:
+        return Explanations({}, [])
     _find_rows_behind(selection, differences, newest_us)
     [differing] = db.execute(
         f"SELECT {', '.join(f'bool_or(differs_{i})' for i in range(len(pairs))) or 'count(*) < 0'} FROM differences"
@@ -45,10 +61,17 @@ def explain(selection: Selection, differences: Differences) -> Explanations:
                 {"false" if dates_rows and is_timed(pair) else "key IN (FROM rows_behind)"} AS behind
             FROM differences WHERE differs_{index}""")
         subject = Subject(
-            pair.old.column, pair.new.column, pair.unit_us, totals.paired, newest_us if dates_rows else None
+            pair.old.column,
+            pair.new.column,
+            pair.unit_us,
+            totals.paired,
+            newest_us if dates_rows else None,
+            redaction.on,
         )
-        columns[index] = tally(db, classify(db, "FROM subject", subject))
-    return Explanations(columns, _missing(differences, newest_us))
+        classified = classify(db, "FROM subject", subject)
+        columns[index] = tally(db, classified)
+        db.execute(f"INSERT INTO row_explanations SELECT *, {index} FROM ({classified.kinds()})")
+    return Explanations(columns, _missing(differences, newest_us, redaction))
 
 
 def _find_rows_behind(selection: Selection, differences: Differences, newest_us: int | None) -> None:
@@ -67,7 +90,7 @@ def _find_rows_behind(selection: Selection, differences: Differences, newest_us:
     db.execute(f"CREATE OR REPLACE TEMP TABLE rows_behind AS {behind}")
 
 
-def _missing(differences: Differences, newest_us: int | None) -> list[Explained]:
+def _missing(differences: Differences, newest_us: int | None, redaction: Redaction) -> list[Explained]:
     """Empty unless some of them have an explanation."""
     if not newest_us:
         return []
@@ -76,13 +99,19 @@ def _missing(differences: Differences, newest_us: int | None) -> list[Explained]
         SELECT greatest({newest_us}, max(old_version)) FROM differences
         WHERE state = 'changed' AND key NOT IN (FROM rows_behind)""").fetchall()
     groups = differences.db.execute(f"""
-        SELECT old_version > {reached_us}, count(*), min(key, 3) FROM differences
+        SELECT old_version > {reached_us}, count(*), min(key, 20) FROM differences
         WHERE state = 'missing' GROUP BY 1 ORDER BY 1 DESC""").fetchall()
     if not any(later for later, _, _ in groups):
         return []
-    reached = wording.moment(versions.iso(reached_us)[:19])
-    kinds = {
-        True: (NOT_REFRESHED_YET, f"The row was written in old after {reached}, the last change that new holds."),
-        False: (UNEXPLAINED, "New already holds changes that are as late as these rows, or later."),
-    }
-    return [Explained(kinds[later][0], rows, kinds[later][1], [], keys) for later, rows, keys in groups]
+    differences.db.execute(f"""
+        INSERT INTO row_explanations SELECT key, '{NOT_REFRESHED_YET}', true, {MISSING_ROW}
+        FROM differences WHERE state = 'missing' AND old_version > {reached_us}""")
+    reached = redaction.value(wording.moment(versions.iso(reached_us)[:19]))
+    late = f"The row was written in old after {reached}, the last change that new holds. {LATE_OR_STOPPED}"
+    lost = "New already holds changes that are as late as these rows, or later."
+    return [
+        Explained(NOT_REFRESHED_YET, rows, late, [], keys, "harmful")
+        if later
+        else Explained(UNEXPLAINED, rows, lost, [], keys)
+        for later, rows, keys in groups
+    ]

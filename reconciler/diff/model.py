@@ -1,9 +1,15 @@
 """A divergence report: all that any format shows. As JSON it is the output of `diff --json`."""
 
+from typing import Literal, TypeAlias
+
 from msgspec import Struct
 
+from reconciler.compare.explanations import Severity
+from reconciler.core.gaps import Gap
+
+Outcome: TypeAlias = Literal["equal", "different", "incomplete"]
 STATES = ("missing", "extra", "changed", "duplicate")
-UNEXPLAINED = "unexplained"
+STANDINGS = ("unexplained", "harmful", "accepted")
 
 
 class Example(Struct, frozen=True):
@@ -16,9 +22,17 @@ class Explanation(Struct, frozen=True, omit_defaults=True):
     kind: str
     rows: int
     text: str
+    severity: Severity
+    accepted: bool
+    """It is harmless, or has a note."""
+    note: str | None = None
     offset_seconds: int | float | None = None
     """Of a `time_shift`: new minus old. The commonest, where there are several."""
     example: Example | None = None
+
+    @property
+    def standing(self) -> str:
+        return "accepted" if self.accepted else self.severity
 
 
 class ChangedColumn(Struct, frozen=True):
@@ -28,8 +42,9 @@ class ChangedColumn(Struct, frozen=True):
     """Their rows add up to `changed`."""
 
     @property
-    def unexplained(self) -> int:
-        return sum(explanation.rows for explanation in self.explanations if explanation.kind == UNEXPLAINED)
+    def standings(self) -> dict[str, int]:
+        """The rows by `Explanation.standing`, the worst first."""
+        return {name: sum(one.rows for one in self.explanations if one.standing == name) for name in STANDINGS}
 
 
 class TypeChange(Struct, frozen=True):
@@ -48,6 +63,9 @@ class Origin(Struct, frozen=True):
     latest_by: str | None
     deleted_when: str | None
     rows_read: int
+    repeated_rows: int = 0
+    """Exact copies of another row of this side."""
+    where: str | None = None
 
 
 class Period(Struct, frozen=True):
@@ -78,18 +96,26 @@ class Sample(Struct, frozen=True):
     old: list[dict[str, str | None]]
     """No row if the side lacks the key, and several if they conflict. Long values are cut."""
     new: list[dict[str, str | None]]
+    explanations: list[str]
+    """The kind for each changed column. A row in any state but `changed` has one, for the whole row."""
 
 
 class Report(Struct, frozen=True, kw_only=True):
     format_version: int = 1
+    outcome: Outcome = "incomplete"
     verdict: str = ""
     passed: bool
+    """`diff_count` is within the limit. It says nothing of repeated rows or of columns; `outcome` does."""
     old_rows: int
     new_rows: int
     missing: int
     extra: int
     changed: int
     duplicate: int
+    repeated_rows: int
+    """Exact copies of a row that one side holds more of than the other. They are not in `diff_count`."""
+    repeated_keys: list[list[str | None]]
+    """A few of those rows."""
     diff_count: int
     diff_percent: float
     max_diff_percent: float | None
@@ -107,6 +133,8 @@ class Report(Struct, frozen=True, kw_only=True):
     key: list[str]
     compared: list[str]
     ignored: list[str]
+    left_out: list[str]
+    """Of those, the columns that hold old's data, and not a loader's."""
     only_in_old: list[str]
     only_in_new: list[str]
     changed_types: list[TypeChange]
@@ -116,5 +144,11 @@ class Report(Struct, frozen=True, kw_only=True):
     deletes_ignored: bool
     timeline: Timeline | None
     samples: list[Sample]
+    gaps: list[Gap]
+    """What was not seen."""
     notes: str | None
+    accepted: dict[str, str]
+    """The notes on states, and on columns that were not compared. Those on explanations stand in them."""
+    unused_notes: list[str] = []
+    redacted: bool
     generated_at: str

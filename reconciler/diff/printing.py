@@ -92,8 +92,16 @@ class Printer:
         return self._call(sql.replace("{", "{{").replace("}", "}}"))
 
     def relation(self, table: Table) -> str:
-        schema, name = (exp.to_identifier(part, quoted=True).sql(self.dialect) for part in (table.schema, table.name))
-        return self.spellings.relation.format(schema=schema, table=name)
+        """In the database's own SQL, with its filter."""
+
+        def quoted(name: str) -> str:
+            return exp.to_identifier(name, quoted=True).sql(self.dialect)
+
+        stored = self.spellings.relation.format(schema=quoted(table.schema), table=quoted(table.name))
+        stored = f"ONLY {stored}" if table.only else stored
+        names = ", ".join(quoted(column.name) for column in table.columns)
+        # The filter may end in a comment.
+        return f"(SELECT {names} FROM {stored} WHERE ({table.where}\n))" if table.where else stored
 
     def in_domain(self, pair: Match, term: Term, timezone: str | None) -> str:
         """One of a pair's columns, in a type that it shares with the other."""

@@ -48,6 +48,8 @@ def comparison_query(selection: Selection) -> str:
             f"--sql runs in one database, where a query may name other tables than in {old} or {new}; "
             "give both sides one URL, and write each table as database.table"
         )
+    if selection.old.table.parts or selection.new.table.parts:
+        raise ConfigError("--sql compares two tables, and these are merged from several; give a query with UNION ALL")
     return _Query(selection, Printer(here.dialect, here.spellings)).text()
 
 

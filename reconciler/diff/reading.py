@@ -12,8 +12,8 @@ from reconciler.compare.ranges import read_ranges
 from reconciler.diff.differences import Differences, Piece, comparison_of, find_differences
 from reconciler.diff.selection import Selection
 
-OnProgress: TypeAlias = Callable[[int | None], None]
-"""Is given the rows read so far, and None once all are."""
+OnProgress: TypeAlias = Callable[[int | None, int], None]
+"""Is given the rows read so far, or None once all are, and an estimate of them all, which is 0 if there is none."""
 
 
 class Resources(NamedTuple):
@@ -26,29 +26,37 @@ class Resources(NamedTuple):
 @contextmanager
 def compared(selection: Selection, resources: Resources, on_progress: OnProgress) -> Iterator[Differences]:
     """What does not fit in memory lies in a temporary directory until the block ends."""
+    estimates = [side.table.estimated_rows or 0 for side in (selection.old, selection.new)]
+    # A query has no estimate, and is taken to be as large as the other side.
+    expected = sum(estimate or max(estimates) for estimate in estimates)
+
+    def on_rows(rows: int | None) -> None:
+        on_progress(rows, expected)
+
     with workspace(memory_limit=resources.memory_limit) as db:
         differences = Differences(db)
-        if resources.engine == "spark":
-            for piece in _on_spark(selection, resources, on_progress):
+        # Spark shares the work out by key.
+        if resources.engine == "spark" and selection.old.key:
+            for piece in _on_spark(selection, resources, on_rows):
                 differences.add(piece)
-            on_progress(None)
+            on_rows(None)
         else:
             # On a connection of its own, both sides' rows are freed before the explanations begin.
             with db.cursor() as own:
                 comparison = comparison_of(selection, own)
-                counted = _Counter(on_progress)
+                counted = _Counter(on_rows)
                 with closing(read_ranges(selection.new_address, selection.new, resources.connections)) as batches:
                     comparison.load("new", map(counted, batches))
                 with closing(read_ranges(selection.old_address, selection.old, resources.connections)) as batches:
                     comparison.load("old", map(counted, batches))
-                on_progress(None)
+                on_rows(None)
                 for piece in find_differences(selection, comparison):
                     differences.add(piece)
         yield differences
 
 
 class _Counter:
-    def __init__(self, on_progress: OnProgress) -> None:
+    def __init__(self, on_progress: Callable[[int], None]) -> None:
         self._rows, self._on_progress = 0, on_progress
 
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -57,7 +65,7 @@ class _Counter:
         return batch
 
 
-def _on_spark(selection: Selection, resources: Resources, on_progress: OnProgress) -> Iterator[Piece]:
+def _on_spark(selection: Selection, resources: Resources, on_progress: Callable[[int], None]) -> Iterator[Piece]:
     from reconciler.sweep.spark import BucketRun, Buckets
 
     addresses = selection.old_address, selection.new_address

@@ -40,7 +40,9 @@ class Start(Struct, frozen=True):
 
     address: Address
     side: Side
+    loader_columns: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    """By the config."""
 
 
 class Selection(Struct, frozen=True, kw_only=True):
@@ -54,6 +56,10 @@ class Selection(Struct, frozen=True, kw_only=True):
     until_us: int | None = None
     precision: str | None = None
     ignored: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+    """The ignored columns that hold old's data."""
+    unchecked: tuple[str, ...] = ()
+    """Of those, the ones that both sides have, and that only a flag leaves out."""
     only_in_old: tuple[str, ...] = ()
     only_in_new: tuple[str, ...] = ()
     deletes_ignored: bool = False
@@ -74,22 +80,27 @@ class Selection(Struct, frozen=True, kw_only=True):
         return UNITS[self.precision or "us"]
 
 
-def select(old: Start, new: Start, request: Request) -> Selection:
+def select(old: Start, new: Start, request: Request, keyless: bool = False) -> Selection:
+    """With `keyless`, sides that have no key are compared as bags, and not refused."""
     old, new = _flagged(old, "old", request.old, request), _flagged(new, "new", request.new, request)
     if request.both.latest_by and not (old.side.latest_by or new.side.latest_by):
         _column(new.side.table, request.both.latest_by, "new", "--latest-by")
-    old_side, new_side = _keyed(old.side, new.side, request.key)
+    old_side, new_side = _keyed(old.side, new.side, request.key, keyless)
     _check_patterns(request, old_side.table, new_side.table)
-    left_out = (*request.ignore, *old.ignore, *new.ignore)
+    loaders = (*old.loader_columns, *new.loader_columns)
+    left_out = (*request.ignore, *old.ignore, *loaders)
     old_values, new_values = _values(old_side, request), _values(new_side, request)
     old_wanted, new_wanted = (columns.chosen(v, request.columns or ("*",), left_out) for v in (old_values, new_values))
     pairs = _pairs(old_wanted, new_side)
     if not pairs and request.columns:
         raise ConfigError("--columns leaves no column that both sides have; rename one side's in a query")
+    if not pairs and not old_side.key:
+        raise ConfigError("the sides have no key and share no column, so no row can be compared")
     old_side, new_side = _dated(
         replace(old_side, compared=tuple(pairs)), replace(new_side, compared=tuple(pairs.values()))
     )
     ignored = [c for c in old_values if c not in old_wanted]
+    data = columns.chosen(ignored, ("*",), loaders)
     twins = {*pairs.values(), *_pairs(ignored, new_side).values()}
     ignored += [c for c in new_values if c not in new_wanted and c not in twins]
     return Selection(
@@ -101,14 +112,20 @@ def select(old: Start, new: Start, request: Request) -> Selection:
         until_us=request.until_us,
         precision=request.precision,
         ignored=tuple(column.name for column in ignored),
+        left_out=tuple(column.name for column in data),
+        unchecked=tuple(column.name for column in _pairs(columns.chosen(data, ("*",), old.ignore), new_side)),
         only_in_old=_lone(old_wanted, old_side),
         only_in_new=_lone((column for column in new_wanted if column not in twins), new_side),
     )
 
 
+def filter_of(table: Table) -> str | None:
+    return "; ".join(dict.fromkeys(filter(None, (table.where, *(part.where for part in table.parts))))) or None
+
+
 def _flagged(start: Start, name: str, own: SideFlags, request: Request) -> Start:
     """A preset's columns, and a `--latest-by` for both sides, are used where the table has them."""
-    side, table, ignore = start.side, start.side.table, start.ignore
+    side, table, ignore = start.side, start.side.table, start.loader_columns
     if loader := own.loader or request.both.loader:
         if (preset := PRESETS.get(loader.lower())) is None:
             raise ConfigError(f"unknown loader {loader!r}; {nearest(loader, PRESETS)}")
@@ -119,7 +136,7 @@ def _flagged(start: Start, name: str, own: SideFlags, request: Request) -> Start
         side = replace(side, latest_by=_column(table, own.latest_by, name, f"--{name}-latest-by"))
     elif request.both.latest_by:
         side = replace(side, latest_by=table.column(request.both.latest_by) or side.latest_by)
-    return Start(start.address, replace(side, scope=_window_column(side, name, own, request)), ignore)
+    return replace(start, side=replace(side, scope=_window_column(side, name, own, request)), loader_columns=ignore)
 
 
 def _window_column(side: Side, name: str, own: SideFlags, request: Request) -> Column | None:
@@ -137,8 +154,8 @@ def _window_column(side: Side, name: str, own: SideFlags, request: Request) -> C
     return _as_time(column)
 
 
-def _keyed(old: Side, new: Side, names: Sequence[str]) -> tuple[Side, Side]:
-    if old.key and new.key and not names:
+def _keyed(old: Side, new: Side, names: Sequence[str], keyless: bool) -> tuple[Side, Side]:
+    if not names and (keyless or (old.key and new.key)):
         return old, new
     if not (names := names or old.table.key or new.table.key):
         raise ConfigError("neither side has a primary key; name the columns that identify a row with --key")

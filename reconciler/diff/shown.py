@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
+from reconciler.compare import documents
 from reconciler.compare.moments import DAY_US
 from reconciler.core.catalogue import ZERO_DATE_DAYS, ZERO_DATE_US, Column, Kind
 from reconciler.core.versions import MAX_US, MIN_US, SECOND
@@ -43,11 +44,14 @@ def _on_calendar(raw: str, text: str, zero: int, zero_text: str, unit_us: int) -
     )
 
 
-def shortened(values: Sequence[str | None]) -> list[str | None]:
+def shortened(values: Sequence[str | None], as_json: bool = False) -> list[str | None]:
     """Long values are cut around the place where they begin to differ."""
     texts = [value for value in values if value is not None]
     if all(len(text) <= MAX_SHOWN for text in texts):
         return list(values)
+    if as_json:
+        # Otherwise they would part at the first space or reordered field, which is no difference.
+        return shortened([value and documents.canonical(value) for value in values])
     parting = next((at for at, letters in enumerate(zip_longest(*texts)) if len(set(letters)) > 1), 0)
     start = max(parting - _CONTEXT, 0)
     end = start + 2 * _CONTEXT

@@ -3,19 +3,17 @@
 import re
 from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
 
 from msgspec.structs import replace
 
-from reconciler import logs
-from reconciler.config import Config, load_config
+from reconciler.config import Config
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Table
 from reconciler.core.errors import ConfigError, DatabaseError
 from reconciler.core.plan import Plan, Side
 from reconciler.core.protocols import Database
 from reconciler.diff.reading import Resources
-from reconciler.diff.selection import Request, Selection, SideFlags, Start, select
+from reconciler.diff.selection import Request, Selection, Start, select
 from reconciler.discovery import discover
 from reconciler.durations import now_us
 from reconciler.plugins import open_database
@@ -32,31 +30,33 @@ def from_urls(arguments: Sequence[str], request: Request) -> Selection:
             address = Address.parse(url)
         except ConfigError as error:
             raise ConfigError(f"{name.upper()}_URL {error}") from None
-        logs.hide([address.password or ""])
         with closing(open_database(address)) as database:
             starts.append(Start(address, Side(_find_table(database, text, name))))
     return select(starts[0], starts[1], request)
 
 
-def from_config(path: Path, name: str, request: Request) -> tuple[Selection, Resources]:
+def from_config(config: Config, name: str, request: Request) -> tuple[Selection, Resources]:
     """The source is old and the warehouse new. Flags win over the table's settings."""
-    config = load_config(path)
-    logs.hide(config.secrets())
     plan = _find_plan(config, name)
+    has_window = request.since_us is not None or request.until_us is not None
+    if plan.scope_us and plan.source and plan.source.scope and not has_window and not request.both.window_column:
+        both = replace(request.both, window_column=plan.source.scope.name)
+        request = replace(request, since_us=now_us() - plan.scope_us, both=both)
+    return from_plan(config, plan, request)
+
+
+def from_plan(config: Config, plan: Plan, request: Request) -> tuple[Selection, Resources]:
+    """Every column and every row, whatever the plan's `compare_columns` and `scope`."""
     pipeline = config.pipelines[plan.pipeline]
     if plan.error or not (plan.source and plan.warehouse and pipeline.source and pipeline.warehouse):
         raise ConfigError(f"{plan.name}: {plan.error or 'diff reads both sides; set source and warehouse'}")
     table = plan.source.table
     settings = pipeline.settings_of(plan.table, table.name, f"{table.schema}.{table.name}")
-    request = replace(request, precision=request.precision or settings.precision)
-    has_window = request.since_us is not None or request.until_us is not None
-    if plan.scope_us and plan.source.scope and not has_window and not request.both.window_column:
-        both = SideFlags(plan.source.scope.name, request.both.latest_by, request.both.loader)
-        request = replace(request, since_us=now_us() - plan.scope_us, both=both)
     selection = select(
-        Start(pipeline.source.address, plan.source, settings.ignore_columns),
+        Start(pipeline.source.address, plan.source, ignore=settings.ignore_columns),
         Start(pipeline.warehouse.address, plan.warehouse, settings.loader.ignore),
-        request,
+        replace(request, precision=request.precision or settings.precision),
+        keyless=True,
     )
     sweep = settings.sweep
     resources = Resources(sweep.engine, sweep.connections, sweep.memory_limit, config.spark)

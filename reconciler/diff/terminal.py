@@ -7,25 +7,27 @@ from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from reconciler.diff import charts, wording
-from reconciler.diff.model import UNEXPLAINED, Explanation, Report
+from reconciler.diff import charts, outcome, wording
+from reconciler.diff.model import Report
 
-_COLOURS = {"good": "green", "fair": "yellow", "bad": "red"}
-_CHARACTERS_PER_COLUMN = 24
+COLOURS = {"good": "green", "fair": "yellow", "bad": "red"}
+_STANDING_COLOURS = {"unexplained": "red", "harmful": "yellow", "accepted": "blue"}
 _LONGEST_FACT = len("Columns only in old")
 
 
 def show(report: Report, console: Console) -> None:
-    console.print(Text(wording.headline(report), f"bold {_COLOURS[wording.status(report)[0]]}"))
-    for sentence in wording.summary(report):
+    console.print(
+        Text(f"{report.outcome.title()}: {outcome.headline(report)}", f"bold {COLOURS[outcome.tone(report)]}")
+    )
+    for sentence in outcome.summary(report):
         console.print(Text(sentence))
-    for heading, parts in _sections(report, console.width):
+    for heading, parts in _sections(report):
         console.print(Text(f"\n{heading}", "bold underline"))
         for part in parts:
             console.print(part)
 
 
-def _sections(report: Report, width: int) -> Iterator[tuple[str, list[RenderableType]]]:
+def _sections(report: Report) -> Iterator[tuple[str, list[RenderableType]]]:
     sides, scope = _table("", "Old", "New"), _table("", "")
     for table, facts in ((sides, wording.sides(report)), (scope, wording.scope(report))):
         table.columns[0].width = _LONGEST_FACT
@@ -35,13 +37,16 @@ def _sections(report: Report, width: int) -> Iterator[tuple[str, list[Renderable
 
     counts = _table("", "", "", "", numbers=(1, 2))
     for state, rows, share, meaning in wording.counts(report):
-        counts.add_row(state, f"{rows:,}", share, meaning, style=None if rows else "dim")
+        counts.add_row(state, f"{rows:,}", share, Text(meaning), style=None if rows else "dim")
     yield "Counts", [counts]
 
     if report.columns:
         bars = _table("", "", "", numbers=(1,))
         for column in report.columns:
-            bar = Text(charts.bar(column.changed, report.columns[0].changed), "red" if column.unexplained else "blue")
+            bar = Text(
+                charts.bar(column.changed, charts.most_changed(report)),
+                _STANDING_COLOURS[column.explanations[0].standing],
+            )
             bars.add_row(_text(column.name), f"{column.changed:,}", bar)
         yield "Differences by column", [bars]
     if timeline := report.timeline:
@@ -49,30 +54,38 @@ def _sections(report: Report, width: int) -> Iterator[tuple[str, list[Renderable
     if report.columns or report.missing_explanations:
         yield "Explanations", [_explanations(report)]
     if report.samples:
-        tables = wording.sample_tables(report, min(max(width // _CHARACTERS_PER_COLUMN, 1), 8))
-        yield "Sample rows (* marks a changed cell)", [_samples(report, table) for table in tables]
+        yield "Sample rows (* marks a changed cell)", [Text(wording.samples_caption(report), "dim"), _samples(report)]
     if report.notes:
         yield "Notes from the author", [_text(line) for line in report.notes.expandtabs().splitlines()]
 
 
 def _explanations(report: Report) -> Table:
     table = _table("Column", "Rows", "Kind", "What the rows show", numbers=(1,))
-    groups: list[tuple[str, list[Explanation]]] = [(column.name, column.explanations) for column in report.columns]
-    for name, explanations in [*groups, ("(missing rows)", report.missing_explanations)]:
+    for name, explanations in wording.explanations(report):
         for found in explanations:
-            kind = Text(found.kind, "red" if found.kind == UNEXPLAINED else "")
-            table.add_row(_text(name), f"{found.rows:,}", kind, _text(found.text))
+            colour = _STANDING_COLOURS[found.standing]
+            text = Text.assemble(_text(found.text), " ", (wording.standing(found), colour))
+            table.add_row(Text(name), f"{found.rows:,}", Text(found.kind, colour), text)
     return table
 
 
-def _samples(report: Report, samples: wording.SampleTable) -> Table:
-    table = _table(wording.printable(", ".join(report.key)), "Side", *samples.columns)
-    for pair in samples.pairs:
-        labels = iter([Text(pair.key, "bold"), Text(pair.state, "dim")])
-        for line in pair.lines:
-            cells = [Text(f"*{c.text}", "bold yellow") if c.changed else Text(c.text) for c in line.cells or []]
-            table.add_row(next(labels, ""), line.side, *([Text("(no row)", "dim")] if line.cells is None else cells))
+def _samples(report: Report) -> Table:
+    table = _table("Row", "Column", "Old", "New")
+    for sample in report.samples:
+        title = Text.assemble(
+            (wording.sample_title(report, sample), "bold"), "\n", (wording.sample_state(sample), "dim")
+        )
+        for at, line in enumerate(wording.sample_lines(report, sample)):
+            column = Text.assemble(line.column, (f" ({line.explanation})" if line.explanation else "", "dim"))
+            table.add_row("" if at else title, column, _cells(line.old, line.changed), _cells(line.new, line.changed))
+        if not wording.sample_lines(report, sample):
+            table.add_row(title)
     return table
+
+
+def _cells(cells: list[wording.Cell], changed: bool) -> Text:
+    texts = [Text(f"*{cell.text}", "bold yellow") if changed else Text(cell.text) for cell in cells]
+    return Text("\n").join(texts) if texts else Text("(no row)", "dim")
 
 
 def _table(*headers: str, numbers: tuple[int, ...] = ()) -> Table:

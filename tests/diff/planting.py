@@ -131,7 +131,7 @@ def plant(seed, dialect="postgres", every_type=False, rows=120):
         plants = _PLANTS[kind] | {"became_null": lambda value, _: (value, None)}
         untouched = chance.sample(range(20, rows), rows - 20)
         for explanation in chance.sample(sorted(plants), chance.randint(every_type, len(plants))):
-            for _ in range(chance.randint(5 if explanation == "backfill_timestamp" else 1, 8)):
+            for _ in range(chance.randint(5 if explanation in ("backfill_timestamp", "truncated_text") else 1, 8)):
                 at = untouched.pop()
                 old[at][name], new[at][name] = plants[explanation](_VALUES[kind](chance), chance)
                 found.setdefault(shown[at], ("changed", []))[1].append(name)

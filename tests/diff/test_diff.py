@@ -97,7 +97,9 @@ def test_the_limit_is_a_gate(tmp_path, limit, status):
     sides = sqlite_sides(tmp_path, "id int PRIMARY KEY", rows, rows[7:])
     run = run_diff(*sides, "--max-diff-percent", limit, "--out", tmp_path / "keys.jsonl")
     assert run.status == status
-    assert run.out.startswith(f"7 of 1,000 rows differ (0.7%), which is {'over' if status else 'within'} the limit")
+    assert run.out.startswith(
+        f"Different: 7 of 1,000 rows differ (0.7%), which is {'over' if status else 'within'} the limit"
+    )
     assert list(exported(tmp_path / "keys.jsonl")) == [(str(number),) for number in range(7)]
 
 

@@ -1,6 +1,5 @@
 """Users' values stay text in every format, and the page works in a browser."""
 
-import base64
 import csv
 import html
 import json
@@ -10,6 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.diff.commands import exported, run_diff, sqlite_sides
+from tests.diff.pages import check_page
 from tests.stack.browser import browser  # noqa: F401
 
 ODD = [
@@ -42,7 +42,7 @@ def written(tmp_path_factory):
 
 def test_the_terminal(written):
     shown = (written / "stdout").read_text()
-    assert shown.startswith("6 of 6 rows differ (100%).")
+    assert shown.startswith("Different: 6 of 6 rows differ (100%).")
     assert "\x1b" not in shown + (written / "report.txt").read_text()
     assert all(text in shown for text in SHOWN)
 
@@ -63,7 +63,8 @@ def test_json_and_json_lines_are_exact(written):
 def test_a_spreadsheet_gets_no_formula(written):
     with (written / "report.csv").open(encoding="utf-8-sig", newline="") as file:
         header, *rows = csv.reader(file)
-    assert header == ["id", "diff_state", "diff_columns"]
+    assert header[:6] == ["id", "diff_state", "diff_columns", "diff_explanations", "old_<i>|x", "new_<i>|x"]
+    assert not any(cell.startswith("=") for row in rows for cell in row)
     assert {row[0] for row in rows} == {*ODD, "-5", "'=1+1"} - {"=1+1"}
 
 
@@ -92,16 +93,12 @@ def test_the_page(written, browser):  # noqa: F811
     assert {*ODD[:2], "plain", f"…{'w' * 30}old", f"…{'w' * 30}new"} == set(marked)
     assert len(marked) == 2 * (2 + len(WIDE))
     assert texts("#notes strong") == ["and"]
-    assert texts("img, script, u, #samples b") == []
+    assert texts("img, main script, u, #samples b") == []
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
     assert browser.get_log("browser") == []
 
 
 @pytest.mark.stack
-def test_the_page_fits_on_paper(written, browser):  # noqa: F811
-    browser.get((written / "report.html").as_uri())
-    assert base64.b64decode(browser.print_page()).startswith(b"%PDF")
-    a4_less_margins = {"width": 680, "height": 1000, "deviceScaleFactor": 1, "mobile": False}
-    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", a4_less_margins)
-    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
-    assert browser.execute_script("return document.documentElement.scrollWidth") <= 680
+@pytest.mark.parametrize("medium", ["phone", "paper"])
+def test_nothing_is_cut_off(written, browser, medium):  # noqa: F811
+    check_page(browser, written / "report.html", medium)

@@ -48,6 +48,11 @@ def explain(db, column, pairs):
         ),
         (INT, [(300, 44), (2**31, -(2**31)), (2**40, 2**40 + 2**32)], {"integer_wrap": 1, "unexplained": 2}),
         (TEXT, [("abc", "abcd"), ("abc", ""), ("a b", "ab"), ("a\0", "b"), (None, "\0")], {"unexplained": 5}),
+        # Edits that leave a prefix: one alone, one made to many rows, and several that end anywhere.
+        (TEXT, [("paid in full", "paid")], {"unexplained": 1}),
+        (TEXT, [("paid in full", "paid")] * 9, {"unexplained": 9}),
+        (TEXT, [(f"note {n} to the end", f"note {n} to the end"[: 7 + n]) for n in range(9)], {"unexplained": 9}),
+        (Column("c", Kind.TEXT, length=4), [("paid in full", "paid")], {"truncated_text": 1}),
         (TEXT, [(None, "it's n/a")] * 5, {"null_became_default": 5}),
         (TEXT, [(None, f"value {n % 3}") for n in range(30)], {"unexplained": 30}),
         (TIME, [(T + 400, T + 1000), (T + 1, T + HOUR + 2), (2**63 - 1, -(2**63) + 1)], {"unexplained": 3}),
@@ -77,7 +82,11 @@ def test_summer_and_winter_give_two_offsets(db):
     [
         (TEXT, [("", None)], "Old holds an empty value, and new holds NULL."),
         (TEXT, [(None, "")], "New holds an empty value, and old holds NULL."),
-        (TEXT, [("abcd", "abc")], "New holds only the first 3 characters of old's value."),
+        (
+            TEXT,
+            [("abcd", "abc"), ("bcdef", "bcd"), ("cdefgh", "cde")],
+            "New holds only the first 3 characters of old's value.",
+        ),
         (Column("c", Kind.TEXT, length=3), [("abc", "abcd")], "Old holds only the first 3 characters of new's value."),
         (TIME, [(ZERO_DATE_US, 0)], "Old holds the zero date 0000-00-00, and new holds 1970-01-01."),
         (

@@ -6,21 +6,28 @@ A test is DuckDB SQL over the rows in which one column differs:
     old_us, new_us    microseconds, if the column holds dates or times
     behind            the row changed in old after the last change that new holds
 
-A row goes to the first kind whose test holds.
+A row goes to the first kind whose test holds. A kind names a cause, and does not excuse it: see `Severity`.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from reconciler.compare import moments
 from reconciler.core import versions
 from reconciler.core.catalogue import ZERO_DATE_US, Column, Kind
 from reconciler.core.versions import SECOND
 
+Severity: TypeAlias = Literal["unexplained", "harmful", "harmless"]
+"""No cause is known; the cause is known and the value is wrong; or the value has only lost digits of no weight."""
+
 NOT_REFRESHED_YET = "not_refreshed_yet"
+LATE_OR_STOPPED = "The loader is late, or has stopped."
+HIDDEN = "(hidden)"
 MANY = 5
 """Rows that must share a value before it counts as a pattern."""
 
+_FEWEST_CUTS = 3
 _MINUTE = 60 * SECOND
 _DAY = 1440 * _MINUTE
 _ZONE_STEP = 15 * _MINUTE
@@ -42,6 +49,11 @@ class Subject:
     """Rows that both sides have, equal ones included."""
     newest_us: int | None = None
     """The last change that new holds, if this is the column that dates a row."""
+    redact: bool = False
+
+    def quote(self, value: str) -> str:
+        """Every value that a sentence names goes through this."""
+        return HIDDEN if self.redact else value
 
     def has(self, *kinds: Kind) -> bool:
         """A schemaless field may hold anything."""
@@ -58,10 +70,11 @@ class Test:
     """For a test that can hold by chance: what must be true of all rows with one detail, as in HAVING."""
     among: str | None = None
     """For the same reason: of the rows for which this is true, the test must hold on half."""
+    severity: Severity = "harmful"
 
 
 def row_not_refreshed(subject: Subject) -> Test:
-    return Test("behind", lambda _: "The row changed in old after the last change that new holds.")
+    return Test("behind", lambda _: f"The row changed in old after the last change that new holds. {LATE_OR_STOPPED}")
 
 
 def toast_placeholder(subject: Subject) -> Test:
@@ -110,14 +123,15 @@ def null_became_default(subject: Subject) -> Test:
                 defaults.append(f"try_cast(new AS {type_}) = try_cast({literal} AS {type_})")
     return Test(
         "old IS NULL AND new IS NOT NULL",
-        lambda values: f"Old holds NULL, and new the default {_either([repr(value[:40]) for value in values])}.",
+        lambda values: f"Old holds NULL, and new the default {subject.quote(_either([repr(v[:40]) for v in values]))}.",
         detail="new",
         pattern=f"bool_or({_any(*defaults)}) OR (count(*) >= {MANY} AND count(*) >= 0.9 * sum(count(*)) OVER ())",
     )
 
 
 def became_null(subject: Subject) -> Test:
-    return Test("old IS NOT NULL AND new IS NULL", lambda _: "Old holds a value, and new holds NULL.")
+    says = "Old holds a value, and new holds NULL. That is a symptom: the cause is not known."
+    return Test("old IS NOT NULL AND new IS NULL", lambda _: says, severity="unexplained")
 
 
 def time_precision_loss(subject: Subject) -> Test | None:
@@ -131,7 +145,7 @@ def time_precision_loss(subject: Subject) -> Test | None:
         for name, unit in reversed(units.items())
         for a, b in _BOTH_WAYS
     ]
-    return _cases(cases)
+    return _cases(cases, severity="harmful" if "days" in units else "harmless")
 
 
 def backfill_timestamp(subject: Subject) -> Test | None:
@@ -142,7 +156,8 @@ def backfill_timestamp(subject: Subject) -> Test | None:
     return Test(
         f"{_in_calendar()} AND new_us > old_us",
         lambda minutes: (
-            f"In new, these rows share one later time, {_either([_show(int(minute))[:16] for minute in minutes])} UTC, "
+            "In new, these rows share one later time, "
+            f"{subject.quote(_either([_show(int(minute))[:16] for minute in minutes]) + ' UTC')}, "
             "as when a job loads them again and stamps them."
         ),
         detail=f"new_us - new_us % {_MINUTE}",
@@ -169,10 +184,10 @@ def zone_shift(subject: Subject) -> Test | None:
 def time_not_refreshed(subject: Subject) -> Test | None:
     if subject.newest_us is None:
         return None
-    newest = _show(subject.newest_us)
+    newest = subject.quote(f"{_show(subject.newest_us)} UTC")
     return Test(
         f"{_in_calendar()} AND old_us > {subject.newest_us} AND new_us < old_us",
-        lambda _: f"The row changed in old after {newest} UTC, the last change that new holds.",
+        lambda _: f"The row changed in old after {newest}, the last change that new holds. {LATE_OR_STOPPED}",
     )
 
 
@@ -215,7 +230,8 @@ def float_precision_loss(subject: Subject) -> Test | None:
             cases.append((narrowed, f"{says} 32-bit float."))
         whole = f"try_cast({held} AS HUGEINT)::VARCHAR"
         cases.append((f"{exact} = {held} AND {b} IN ({held}::VARCHAR, {whole})", f"{says} 64-bit float."))
-    return _cases(cases)
+    # An id or a sum of money that has passed through a float is another number.
+    return _cases(cases, severity="harmful" if subject.has(Kind.INT, Kind.DECIMAL) else "harmless")
 
 
 def rounding(subject: Subject) -> Test | None:
@@ -242,7 +258,10 @@ def case_or_whitespace(subject: Subject) -> Test | None:
 
 
 def truncated_text(subject: Subject) -> Test | None:
-    """A longer text in new is as likely an edit, unless old's fills its column."""
+    """An edit can leave a prefix too. So the prefix must fill its column, or many texts must end at one length.
+
+    A longer text in new is as likely an edit even then, unless old's fills its column.
+    """
     if not subject.has(Kind.TEXT, Kind.BINARY):
         return None
     unit, per_unit = ("bytes", 2) if subject.old.kind is Kind.BINARY else ("characters", 1)
@@ -257,7 +276,10 @@ def truncated_text(subject: Subject) -> Test | None:
         return _says_cases([sentence.format(a.title(), _either(n), unit, b) for (a, b), n in lengths.items() if n])
 
     shorter = "CASE WHEN length(old) < length(new) THEN 'old ' ELSE 'new ' END"
-    return Test(f"old <> new AND {holds}", says, f"{shorter} || (least(length(old), length(new)) // {per_unit})")
+    detail = f"{shorter} || (least(length(old), length(new)) // {per_unit})"
+    at_limit = f"any_value({detail}) IN ('old {subject.old.length}', 'new {subject.new.length}')"
+    common = f"count(DISTINCT old) >= {_FEWEST_CUTS} AND 2 * count(*) > sum(count(*)) OVER ()"
+    return Test(f"old <> new AND {holds}", says, detail, _any(at_limit, common))
 
 
 KINDS: list[tuple[str, Callable[[Subject], Test | None]]] = [
@@ -289,10 +311,10 @@ def _any(*conditions: str) -> str:
     return "(" + " OR ".join(f"({condition})" for condition in conditions) + ")"
 
 
-def _cases(cases: list[tuple[str, str]], among: str | None = None) -> Test:
+def _cases(cases: list[tuple[str, str]], among: str | None = None, severity: Severity = "harmful") -> Test:
     """Conditions, each with its sentence."""
     detail = "CASE " + " ".join(f"WHEN {holds} THEN '{says}'" for holds, says in cases) + " END"
-    return Test(_any(*(holds for holds, _ in cases)), _says_cases, detail, among=among)
+    return Test(_any(*(holds for holds, _ in cases)), _says_cases, detail, among=among, severity=severity)
 
 
 def _says_cases(sentences: list[str]) -> str:

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from reconciler.compare.explanations.kinds import KINDS, Subject, Test, quoted
+from reconciler.compare.explanations.kinds import KINDS, Severity, Subject, Test, quoted
 from reconciler.core.catalogue import Column, Kind
 
 UNEXPLAINED = "unexplained"
 
 _MAX_DETAILS = 100
-_SAMPLES = 3
+_SAMPLES = 20
 
 
 class Explained(NamedTuple):
@@ -22,6 +22,7 @@ class Explained(NamedTuple):
     """The commonest first. Those of a `time_shift` are its offsets in microseconds."""
     keys: list[Any]
     """A few of the rows."""
+    severity: Severity = "unexplained"
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,13 @@ class Classified:
     def test(self) -> str:
         cases = " ".join(f"WHEN {holds} THEN {index}" for index, (_, _, holds) in enumerate(self.tests))
         return f"CASE WHEN false THEN -1 {cases} ELSE -1 END"
+
+    def kinds(self) -> str:
+        """A query of each row's `key`, its `kind`, and whether that `has_cause`."""
+        names = [UNEXPLAINED, *(name for name, _, _ in self.tests)]
+        causes = [False, *(test.severity != "unexplained" for _, test, _ in self.tests)]
+        places = f"SELECT key, {self.test} + 2 AS place FROM ({self.rows})"
+        return f"SELECT key, {names}[place] AS kind, {causes}[place] AS has_cause FROM ({places})"
 
     def keys_of(self, kind: str) -> str:
         indexes = [index for index, (name, _, _) in enumerate(self.tests) if name == kind]
@@ -81,14 +89,15 @@ def tally(connection: DuckDBPyConnection, classified: Classified) -> list[Explai
         ) GROUP BY 1 ORDER BY 2 DESC, 1""").fetchall()
     found: dict[str, Explained] = {}
     for index, rows, commonest, keys in groups:
-        kind, text = UNEXPLAINED, "No known pattern fits these rows."
+        one = Explained(UNEXPLAINED, rows, "No known pattern fits these rows.", commonest, keys)
         if index >= 0:
             kind, test, _ = classified.tests[index]
-            text = test.says(commonest)
-        if first := found.get(kind):
-            found[kind] = first._replace(rows=first.rows + rows, text=f"{first.text} In other rows: {text}")
-        else:
-            found[kind] = Explained(kind, rows, text, commonest, keys)
+            one = Explained(kind, rows, test.says(commonest), commonest, keys, test.severity)
+        if first := found.get(one.kind):
+            text = f"{first.text} In other rows: {one.text}"
+            severity = first.severity if first.severity == one.severity else "harmful"
+            one = first._replace(rows=first.rows + rows, text=text, severity=severity)
+        found[one.kind] = one
     return sorted(found.values(), key=lambda explained: (explained.kind == UNEXPLAINED, -explained.rows))
 
 
