@@ -79,7 +79,8 @@ def _plain(screen: Console, stage: Stage, ticks: Iterator[tuple[str, list[str]]]
         for event in events:
             screen.print(event)
         for status in stage.service.tables():
-            findings, (before, quiet_until) = show_states(status), told.get(status.table, ("", 0))
+            findings = show_states(status) if status.diff_count else ""
+            before, quiet_until = told.get(status.table, ("", 0))
             if findings != before and not (findings and time.monotonic() < quiet_until):
                 screen.print(f"{clock}  -> {status.table}: {findings or 'healed'}")
                 told[status.table] = findings, time.monotonic() + _RETELL_AFTER_S
