@@ -45,7 +45,8 @@ class Decoder(ABC):
             key = None
         try:
             return self._change(
-                *_open(self._converter, key, "key", "bad_key"), *_open(self._converter, value, "value", "undecodable")
+                *open_message(self._converter, key, "key", "bad_key"),
+                *open_message(self._converter, value, "value", "undecodable"),
             )
         except RecursionError:
             raise _too_deep() from None
@@ -53,7 +54,7 @@ class Decoder(ABC):
             raise UndecodableError(f"the record is not a Debezium change event ({error!r:.200})") from None
 
     def key(self, fields: Raw | bytes) -> Key:
-        return self._encoded(self._ack_parts, *_open(_JSON, bytes(fields), "key", "bad_key"))
+        return self._encoded(self._ack_parts, *open_message(_JSON, bytes(fields), "key", "bad_key"))
 
     def version(self, value: Any) -> Version:
         return NULL if self._plan.updated_at is None else self._checked(self._ack_version, value)
@@ -112,7 +113,7 @@ def marked_deleted(row: dict[str, Any], settings: Settings) -> bool:
     return row.get(settings.op_field) == "d"
 
 
-def _open(converter: Converter, message: bytes | None, part: str, reason: str) -> tuple[Any, Schema]:
+def open_message(converter: Converter, message: bytes | None, part: str, reason: str) -> tuple[Any, Schema]:
     if message is None:
         return None, NO_SCHEMA
     if len(message) > MAX_MESSAGE_BYTES:

@@ -40,6 +40,8 @@ class Settings:
     unwrapped: bool
     bare_tombstones: bool
     """A tombstone is the only record of a delete."""
+    added_prefix: str
+    """Of the fields that unwrapping adds."""
     op_field: str
     delimiter: str
     """Joins the names of a flattened path."""
@@ -65,6 +67,7 @@ class Settings:
             plain_keys=config.get("key.converter", "").endswith("StringConverter"),
             unwrapped=bool(unwrap),
             bare_tombstones=bool(unwrap) and not deletes.startswith("rewrite"),
+            added_prefix=unwrap.get("add.fields.prefix", "__"),
             op_field=unwrap.get("add.fields.prefix", "__") + added.get("op", "op"),
             delimiter=unwrap.get("flatten.struct.delimiter", "_"),
             topic_prefix=config.get("topic.prefix") or config.get("database.server.name"),

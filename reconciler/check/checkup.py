@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 
 from msgspec import Struct
 
+from reconciler.compare.union import Connections
 from reconciler.config import Config, Pipeline
 from reconciler.core.errors import ReconcilerError, UnavailableError, UndecodableError
 from reconciler.core.plan import Plan, Side
@@ -12,7 +13,7 @@ from reconciler.core.protocols import Billed, Database
 from reconciler.core.versions import SECOND
 from reconciler.discovery.tables import discover
 from reconciler.durations import show_duration
-from reconciler.plugins import open_database, open_format
+from reconciler.plugins import open_format
 from reconciler.stream.kafka import check_settings, last_records
 from reconciler.stream.survey import Survey, TopicWatcher
 
@@ -104,7 +105,7 @@ def _read_and_price(name: str, pipeline: Pipeline, tables: list[tuple[Plan, Tabl
     daily_bytes = 0
     with ExitStack() as stack:
         source, warehouse = (
-            stack.enter_context(closing(open_database(connection.address))) if connection else None
+            stack.enter_context(closing(Connections(connection.address))) if connection else None
             for connection in (pipeline.source, pipeline.warehouse)
         )
         for plan, table in tables:
@@ -112,7 +113,7 @@ def _read_and_price(name: str, pipeline: Pipeline, tables: list[tuple[Plan, Tabl
                 if not plan.error:
                     _try_reading(source, plan.source)
                     _try_reading(warehouse, plan.warehouse)
-                    daily_bytes += _price(plan, table, warehouse)
+                    daily_bytes += _price(plan, table, warehouse.first if warehouse else None)
             except ReconcilerError as error:
                 table.error = f"{error}; grant SELECT on it, or add it to exclude"
     limits = pipeline.lookups
@@ -126,10 +127,10 @@ def _read_and_price(name: str, pipeline: Pipeline, tables: list[tuple[Plan, Tabl
         )
 
 
-def _try_reading(database: Database | None, side: Side | None) -> None:
+def _try_reading(connections: Connections | None, side: Side | None) -> None:
     """A catalogue can show a table that the user may not read. A dry run tells the same for free."""
-    if database and side and side.key and not isinstance(database, Billed):
-        list(database.fetch(side.table, side.columns, side.key, [[None] * len(side.key)]))
+    if connections and side and side.key and not isinstance(connections.first, Billed):
+        list(connections.of(side).fetch(side.table, side.columns, side.key, [[None] * len(side.key)]))
 
 
 def _price(plan: Plan, table: TableCheck, warehouse: Database | None) -> int:

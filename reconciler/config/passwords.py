@@ -35,8 +35,8 @@ class AddressWithPasswordFile(Address):
 
     _file: PasswordFile
 
-    def __init__(self, url: str, file: PasswordFile) -> None:
-        vars(self).update(url=url, _file=file)
+    def __init__(self, url: str, file: PasswordFile, name: str = "", others: tuple[Address, ...] = ()) -> None:
+        vars(self).update(url=url, _file=file, name=name, others=others)
 
     @property
     def password(self) -> str:

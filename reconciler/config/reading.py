@@ -11,6 +11,7 @@ import yaml
 from pydantic import ValidationError
 
 from reconciler.config.settings import Config
+from reconciler.config.values import Numeral
 from reconciler.core.errors import ConfigError
 from reconciler.plugins import open_database, open_format
 
@@ -37,8 +38,9 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-for _tag in ("int", "float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
+for _tag in ("int", "float"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: Numeral(node.value))
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
 def load_config(path: Path) -> Config:
@@ -71,7 +73,8 @@ def parse_config(document: Any) -> Config:
         for side, connection in (("source", pipeline.source), ("warehouse", pipeline.warehouse)):
             if connection:
                 with _naming(f"pipelines.{name}.{side}"):
-                    open_database(connection.address)
+                    for address in (connection.address, *connection.address.others):
+                        open_database(address)
         if pipeline.changes:
             with _naming(f"pipelines.{name}.format"):
                 open_format(pipeline.format, pipeline.debezium, pipeline.schema_registry)
@@ -119,4 +122,4 @@ def _resolve(value: Any, path: tuple[str, ...], allowance: Iterator[int]) -> Any
             return f"${{{match[1]}}}"
         raise ConfigError(f"{'.'.join(path)}: the environment variable {match[1]} is not set")
 
-    return _MARKED.sub(variable, value) if isinstance(value, str) else value
+    return _MARKED.sub(variable, value) if type(value) is str else value

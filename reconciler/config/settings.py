@@ -10,6 +10,7 @@ from pydantic import ByteSize, Field, PlainValidator, PositiveInt, SecretStr, fi
 
 from reconciler.config.loaders import PRESETS
 from reconciler.config.passwords import AddressWithPasswordFile, PasswordFile
+from reconciler.config.routes import TABLE_FIELDS, Origin, Where
 from reconciler.config.values import Duration, Listen, Names, Period, Properties, Section, Zone, template
 from reconciler.core.address import Address
 from reconciler.core.errors import ConfigError
@@ -18,6 +19,7 @@ from reconciler.core.versions import SECOND
 from reconciler.spelling import nearest
 
 _MINUTE = 60 * SECOND
+MAX_SOURCES = 256
 ACK_FIELDS = ("table", "key", "updated_at", "deleted", "error", "topic", "partition", "offset", "through_offset")
 
 
@@ -32,8 +34,13 @@ class Connection(Section):
 
     @property
     def address(self) -> Address:
+        return self._address()
+
+    def _address(self, name: str = "", others: tuple[Address, ...] = ()) -> Address:
         parsed = Address.parse(self.url.get_secret_value(), self.password.get_secret_value() if self.password else None)
-        return AddressWithPasswordFile(parsed.url, self.password_file) if self.password_file else parsed
+        if self.password_file:
+            return AddressWithPasswordFile(parsed.url, self.password_file, name, others)
+        return Address(parsed.url, parsed.password, name, others)
 
     @model_validator(mode="after")
     def _is_url(self) -> Self:
@@ -50,8 +57,46 @@ class Warehouse(Connection):
     timezone: Zone | None = None
 
 
-class Source(Warehouse):
+class Server(Warehouse):
     lag: Duration = 0
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+$")] | None = None
+    """What `{source}` stands for."""
+
+    @property
+    def label(self) -> str:
+        """Its name, or else its URL without the scheme, the login and the options."""
+        return self.name or re.sub(r"^[^/]*//([^/]*@)?|\?.*", "", self._address().url)
+
+
+class Source(Server):
+    others: tuple[Server, ...] = ()
+    """The rest of a list of sources."""
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        if not isinstance(value, list):
+            return super().expand(value)
+        if not 0 < len(value) <= MAX_SOURCES or not isinstance(first := super().expand(value[0]), dict):
+            raise ValueError(f"must be a URL, or a list of 1 to {MAX_SOURCES} URLs")
+        return first | {"others": value[1:]}
+
+    @property
+    def servers(self) -> tuple[Server, ...]:
+        return self, *self.others
+
+    @property
+    def address(self) -> Address:
+        if not self.others:
+            return self._address()
+        return self._address(self.label, tuple(other._address(other.label) for other in self.others))
+
+    @model_validator(mode="after")
+    def _servers_are_alike(self) -> Self:
+        if len({server.label for server in self.servers}) < len(self.servers):
+            raise ValueError("lists one database or one name twice; keep one, or give each its own name")
+        if len({(server._address().scheme, server.timezone) for server in self.servers}) > 1:
+            raise ValueError("lists databases of different kinds or time zones; give each kind a pipeline of its own")
+        return self
 
 
 class Switchable(Section):
@@ -103,7 +148,12 @@ class Scope(Section):
 
 
 class TableSettings(Section):
-    warehouse_table: Annotated[str, template("schema", "table")] = "{table}"
+    warehouse_table: Annotated[str, template(*TABLE_FIELDS)] = "{table}"
+    topic: Annotated[str, template(*TABLE_FIELDS)] | None = None
+    columns: dict[str, str] = {}
+    """The warehouse's name for a source's column."""
+    where: Where = Field(default_factory=Where)
+    origin: Origin | None = None
     key: Names = ()
     updated_at: Names | None = None
     """None tries the usual names, and an empty list is `false`."""
@@ -158,8 +208,8 @@ class Acks(Section):
 class Pipeline(TableSettings):
     source: Source | None = None
     warehouse: Warehouse | None = None
-    source_schema: str | None = Field(None, alias="schema")
-    changes: Annotated[str, template("schema", "table")] | None = None
+    source_schema: str | Annotated[tuple[str, ...], Field(min_length=1)] | None = Field(None, alias="schema")
+    changes: Annotated[str, template(*TABLE_FIELDS)] | None = None
     start: Literal["earliest", "latest"] = "earliest"
     format: str = "debezium-json"
     schema_registry: Properties | None = Field(None, repr=False)
@@ -195,7 +245,12 @@ class Pipeline(TableSettings):
     @property
     def streams(self) -> bool:
         """Whether change events are read."""
-        return bool(self.changes)
+        return bool(self.changes) or any(settings.topic for settings in (self, *self.tables.values()))
+
+    @property
+    def schemas(self) -> tuple[str, ...]:
+        """The source's, as names or globs. Empty for its default."""
+        return (self.source_schema,) if isinstance(self.source_schema, str) else self.source_schema or ()
 
     @model_validator(mode="after")
     def _can_be_judged(self) -> Self:
@@ -206,7 +261,18 @@ class Pipeline(TableSettings):
                 raise ValueError(f"{name} needs the change topic; set changes")
         if not self.source:
             self._names_its_tables()
+        self._can_route(self)
+        for settings in self.tables.values():
+            self._can_route(settings)
         return self
+
+    def _can_route(self, settings: TableSettings) -> None:
+        if settings.where != Where() and not (self.source and self.warehouse):
+            raise ValueError("where is applied by the databases; set source and warehouse")
+        templates = (self.changes, settings.topic, settings.warehouse_table, settings.origin and settings.origin.value)
+        named = self.source is not None and all(server.name for server in self.source.servers)
+        if not named and any("{source}" in text for text in templates if text):
+            raise ValueError("{source} stands for a source's name; write each source as {url: ..., name: ...}")
 
     def _names_its_tables(self) -> None:
         named = [name for name in self.tables if not is_glob(name)]
@@ -218,20 +284,24 @@ class Pipeline(TableSettings):
                 raise ValueError(f"has no source to take the key from; set tables.{name}.key")
             if settings.scope:
                 raise ValueError(f"the scope of {name} is read from the source; set source")
-            if "{schema}" in (self.changes or "") and not self.source_schema and "." not in name:
+            if "{schema}" in (self.changes or "") and len(self.schemas) != 1 and "." not in name:
                 raise ValueError("has no source to take {schema} from; set schema")
 
     def settings_of(self, *names: str) -> TableSettings:
         """For a table known by these names: the pipeline's settings, then each matching glob's, then its own."""
         merged = {name: getattr(self, name) for name in TableSettings.model_fields}
-        for pattern in sorted(self.tables, key=lambda pattern: pattern in names):
-            if matches((pattern,), *names):
-                own = self.tables[pattern]
-                sweep = merged["sweep"].model_copy(update=own.sweep.model_dump(exclude_unset=True))
-                merged |= {name: getattr(own, name) for name in own.model_fields_set}
-                if "sweep" in own.model_fields_set:
-                    merged["sweep"] = sweep.model_copy(update={"enabled": own.sweep.enabled})
+        for pattern in self.entries_of(*names):
+            own = self.tables[pattern]
+            sweep = merged["sweep"].model_copy(update=own.sweep.model_dump(exclude_unset=True))
+            merged |= {name: getattr(own, name) for name in own.model_fields_set}
+            if "sweep" in own.model_fields_set:
+                merged["sweep"] = sweep.model_copy(update={"enabled": own.sweep.enabled})
         return TableSettings.model_construct(**merged)
+
+    def entries_of(self, *names: str) -> list[str]:
+        """The entries of `tables` that apply to a table known by these names, the weakest first."""
+        matching = (pattern for pattern in self.tables if matches((pattern,), *names))
+        return sorted(matching, key=lambda pattern: pattern in names)
 
 
 class Mail(Section):
@@ -282,7 +352,7 @@ class Config(Section):
         connections = [self.history, self.mail.smtp if self.mail else None]
         properties = [self.kafka, self.spark]
         for pipeline in self.pipelines.values():
-            connections += [pipeline.source, pipeline.warehouse]
+            connections += [*(pipeline.source.servers if pipeline.source else ()), pipeline.warehouse]
             properties += [pipeline.debezium, pipeline.schema_registry or {}]
         found = {connection.address.password for connection in connections if connection}
         found.add(self.api_token.get_secret_value() if self.api_token else None)

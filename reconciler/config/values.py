@@ -34,6 +34,10 @@ class Section(BaseModel):
         return {name: setting for name, setting in value.items() if setting is not None}
 
 
+class Numeral(str):
+    """A number that the file did not quote, as it was typed."""
+
+
 def split_listen(listen: str) -> tuple[str, int]:
     """Raises ValueError."""
     host, colon, port = listen.strip().rpartition(":")

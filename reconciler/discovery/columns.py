@@ -69,6 +69,11 @@ def chosen(columns: Iterable[Column], wanted: tuple[str, ...], ignored: tuple[st
     return [c for c in columns if matches(wanted, c.name.casefold()) and not matches(ignored, c.name.casefold())]
 
 
+def is_held_nested(field: str, held: Iterable[str]) -> bool:
+    """Whether a document's field is held inside its parent's column, or as the columns of its own fields."""
+    return any(field.startswith(f"{name}.") or name.startswith(f"{field}.") for name in held)
+
+
 def unit_us(column: Column) -> int:
     """The precision that a column declares."""
     if column.kind is Kind.DATE:

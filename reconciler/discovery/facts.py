@@ -22,7 +22,10 @@ class TableFacts(Struct, frozen=True, kw_only=True):
     """The warehouse's name for a column."""
     key: tuple[str, ...] = ()
     origin: tuple[str, str] | None = None
-    """The warehouse's column that tells merged tables apart, and this table's value in it."""
+    """The warehouse's column that tells merged tables apart, and this table's value in it.
+
+    It is used only if tables are merged, and the warehouse has the column.
+    """
     error: str | None = None
     blind_spots: tuple[str, ...] = ()
 
@@ -32,12 +35,12 @@ class Facts(Protocol):
     def names_root(self) -> bool:
         """A partition's changes are sent as its root table's. Otherwise each partition is asked about by itself."""
 
-    def about(self, table: Table) -> TableFacts:
-        """No I/O. A partition comes with its root's columns."""
+    def about(self, table: Table, server: int) -> TableFacts:
+        """No I/O. `server` is its place in the list of sources. A partition comes with its root's columns."""
 
 
 class NoFacts:
     names_root = False
 
-    def about(self, table: Table) -> TableFacts:
+    def about(self, table: Table, server: int) -> TableFacts:
         return TableFacts()

@@ -1,40 +1,31 @@
-"""From a table as both databases declare it, and its settings, to its plan. No I/O."""
+"""From a route as both databases declare it, and its settings, to its plan. No I/O."""
 
-from msgspec import Struct
+from collections import Counter
+
 from msgspec.structs import replace
 
 from reconciler.config import Pipeline
-from reconciler.config.settings import TableSettings, is_glob
+from reconciler.config.routes import Where
+from reconciler.config.settings import is_glob
 from reconciler.core.catalogue import Column, Kind, Table
+from reconciler.core.gaps import Gap
 from reconciler.core.plan import Plan, Side
-from reconciler.core.protocols import EventFormat
+from reconciler.core.protocols import EventFormat, LosingValues
 from reconciler.core.versions import SECOND, UNITS
 from reconciler.discovery import columns
+from reconciler.discovery.routes import Route
+from reconciler.discovery.sources import SourceTable
+from reconciler.discovery.unions import unshared_columns
 from reconciler.durations import show_duration
 from reconciler.spelling import nearest
 
 
-class Found(Struct):
-    name: str
-    """Within the pipeline."""
-    schema: str
-    table: str
-    source: Table | None = None
-    warehouse: Table | None = None
-    error: str | None = None
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """By which the config may mean it."""
-        return self.name, self.table, f"{self.schema}.{self.table}"
-
-
-def plan_table(
-    name: str, pipeline: Pipeline, found: Found, topic: str | None, events: EventFormat | None, previous: Plan | None
-) -> Plan:
-    settings = pipeline.settings_of(*found.names)
-    planner = _Planner(pipeline, settings, found)
-    key, updated_at = planner.key(), planner.updated_at(previous)
+def plan_route(name: str, pipeline: Pipeline, route: Route, events: EventFormat | None) -> tuple[Plan, str]:
+    """The plan, and the id that the source's side alone gives it."""
+    settings, planner = route.settings, _Planner(pipeline, route)
+    key, updated_at = planner.key(), planner.updated_at(route.previous)
+    topic = next((member.topic for member in route.members if member.topic), None)
+    fresh_id = Plan(pipeline=name, table=route.name, key=key, updated_at=updated_at, topic=topic).id
     source, warehouse = planner.sides(key, updated_at)
     if warehouse is not None and warehouse.updated_at is None:
         updated_at = None
@@ -49,7 +40,7 @@ def plan_table(
     scheme = pipeline.source.address.scheme if pipeline.source else None
     plan = Plan(
         pipeline=name,
-        table=found.name,
+        table=route.name,
         key=key,
         updated_at=updated_at,
         topic=topic,
@@ -66,13 +57,24 @@ def plan_table(
         grace_us=settings.grace,
         confirm_us=settings.grace if settings.sweep.confirm_after is None else settings.sweep.confirm_after,
         lookup_every_us=pipeline.lookups.every or min(max(settings.grace // 4, SECOND), 30 * SECOND),
-        lag_us=pipeline.source.lag if pipeline.source else 0,
+        lag_us=max(server.lag for server in pipeline.source.servers) if pipeline.source else 0,
         sweep_every_us=settings.sweep.every if settings.sweep.enabled and can_sweep else None,
         sweep_engine=settings.sweep.engine,
         error=planner.error,
         accept_gaps=settings.accept_gaps,
+        gaps=tuple(planner.gaps),
+        last_member_number=route.last_member_number,
+        needs_source=any(table.settings.where != Where() or _has_heirs(table) for table in route.tables),
     )
-    return replace(plan, blind_spots=(*planner.blind_spots, *_blind_spots(plan, pipeline)))
+    spots = (*planner.blind_spots, *_blind_spots(plan, pipeline), *_route_blind_spots(route))
+    spots += tuple(events.blind_spots(plan)) if isinstance(events, LosingValues) else ()
+    members = tuple(route.members)
+    return replace(plan, blind_spots=spots, route=members if members != plan.members else ()), fresh_id
+
+
+def _has_heirs(table: SourceTable) -> bool:
+    """Debezium's snapshot of a parent also sends the rows of the tables that inherit from it."""
+    return any(not child.is_partition for child in table.separated)
 
 
 def _typed(own: Column, held_in: Column) -> Column:
@@ -91,6 +93,8 @@ def _blind_spots(plan: Plan, pipeline: Pipeline) -> list[str]:
         )
     if plan.topic and not plan.acks and not (pipeline.warehouse and pipeline.lookups.enabled):
         spots.append("has neither acks nor look-ups, so its changes stay unverified until a sweep")
+    elif plan.topic and plan.needs_source and not plan.lookups:
+        spots.append("has a filter and no look-ups, so changes that are not acknowledged stay unverified until a sweep")
     if plan.sweep_every_us is None:
         spots.append("is not swept, so changes that emit no event and rows that vanish after loading are not seen")
     if plan.ignore_deletes:
@@ -98,19 +102,38 @@ def _blind_spots(plan: Plan, pipeline: Pipeline) -> list[str]:
     return spots
 
 
+def _route_blind_spots(route: Route) -> list[str]:
+    spots = [spot for table in route.tables for spot in table.facts.blind_spots]
+    spots += [f"only rows where {where} are compared" for t in route.tables if (where := t.settings.where.source)][:3]
+    if route.source and route.source.parts and (unshared := unshared_columns(route, route.source)):
+        spots.append(f"its members differ in the columns {', '.join(unshared)}, which are not compared")
+    return list(dict.fromkeys(spots))
+
+
 class _Planner:
     """Keeps the first reason why the table cannot be judged. A pipeline's setting need not fit each table."""
 
-    def __init__(self, pipeline: Pipeline, settings: TableSettings, found: Found) -> None:
-        self._pipeline, self._settings, self._found = pipeline, settings, found
-        self._source, self._warehouse = found.source, found.warehouse
-        self.error = found.error or next((t.error for t in (found.source, found.warehouse) if t and t.error), None)
+    def __init__(self, pipeline: Pipeline, route: Route) -> None:
+        self._pipeline, self._settings, self._route = pipeline, route.settings, route
+        self._source, self._warehouse = route.source, route.warehouse
+        self.error = route.error or next((t.error for t in (route.source, route.warehouse) if t and t.error), None)
         self.blind_spots: list[str] = []
+        self.gaps: list[Gap] = []
+        facts = [table.facts for table in route.tables]
+        self._key_names = route.settings.key or (facts[0].key if facts else ())
+        self._altered = {name: why for known in facts for name, why in known.altered_columns.items()}
+        self._renamed = self._column_map(facts[0].columns if facts else {})
 
     def key(self) -> tuple[Column, ...]:
+        key, origin = self._own_key(), self._route.origin_column
+        if not key or origin is None:
+            return key
+        return Column(origin, Kind.TEXT, nullable=False), *(column for column in key if column.name != origin)
+
+    def _own_key(self) -> tuple[Column, ...]:
         if self._source is None:
-            return () if self._pipeline.source else tuple(Column(name, Kind.ANY) for name in self._settings.key)
-        key = [self._require(name, self._source, "source", "key") for name in self._settings.key or self._source.key]
+            return () if self._pipeline.source else tuple(Column(name, Kind.ANY) for name in self._key_names)
+        key = [self._require(name, self._source, "source", "key") for name in self._key_names or self._source.key]
         if not key:
             self.blind_spots.append(f"has no key, so it is compared by row count; set {self._setting('key')}")
         if None in key:
@@ -150,6 +173,8 @@ class _Planner:
         compared = self._compared(source, warehouse, [*key, updated_at]) if source and warehouse and key else []
         if not key:
             self.blind_spots = self.blind_spots[:1]
+        if source and warehouse:
+            self._note_missing_columns(source, warehouse)
         scope = self._scope(source)
         own = held = None
         if source and pipeline.source:
@@ -160,7 +185,7 @@ class _Planner:
                 tuple(filter(None, (self._key_in(warehouse, column) for column in key))),
                 held_updated_at,
                 tuple(column for _, column in compared),
-                self._time_in(warehouse, scope.name) if scope else None,
+                self._time_in(warehouse, self._held_name(scope.name)) if scope else None,
                 pipeline.warehouse.timezone,
                 self._loader_column(warehouse, loader.latest_by),
                 self._loader_column(warehouse, loader.deleted_when),
@@ -168,11 +193,12 @@ class _Planner:
         return own, held
 
     def _key_in(self, warehouse: Table, column: Column) -> Column | None:
-        found = self._require(column.name, warehouse, "warehouse", "key")
+        setting = "origin" if column.name == self._route.origin_column else "key"
+        found = self._require(self._held_name(column.name), warehouse, "warehouse", setting)
         return Column(found.name, Kind.ANY) if found and found.kind is Kind.DOCUMENT else found
 
     def _updated_at_in(self, warehouse: Table, updated_at: Column) -> Column | None:
-        held = self._time_in(warehouse, updated_at.name)
+        held = self._time_in(warehouse, self._held_name(updated_at.name))
         if held is None and self._is_own("updated_at"):
             self._fail(f"the warehouse has no time column {updated_at.name}; mend {self._setting('updated_at')}")
         elif held is None:
@@ -194,10 +220,58 @@ class _Planner:
             self._require(named[0].name, source, "source", "compare_columns")
         candidates = (*source.columns, *(named if source.schemaless else ()))
         wanted = [c for c in columns.chosen(candidates, settings.compare_columns, ignored) if c.name not in taken]
-        pairs = [(column, columns.twin(column.name, warehouse)) for column in wanted]
-        if lacking := [column.name for column, twin in pairs if twin is None and "." not in column.name]:
-            self.blind_spots.append(f"the warehouse has no column {', '.join(lacking)} to compare")
+        self.blind_spots += [
+            f"{column.name} {self._altered[column.name]}, so it is not compared"
+            for column in wanted
+            if column.name in self._altered
+        ]
+        pairs = [(column, self._twin(column, warehouse)) for column in wanted if column.name not in self._altered]
         return [(column, twin) for column, twin in pairs if twin is not None]
+
+    def _note_missing_columns(self, source: Table, warehouse: Table) -> None:
+        """A sample of documents is no schema, so there only the fields that are to be compared count."""
+        settings = self._settings
+        wanted = settings.compare_columns if source.schemaless else ("*",)
+        named = (Column(name, Kind.DOCUMENT) for name in wanted if not is_glob(name) and not source.column(name))
+        held = {column.name for column in source.columns if self._twin(column, warehouse)}
+        lacking = [
+            column.name
+            for column in columns.chosen(
+                (*source.columns, *named), wanted, settings.ignore_columns + settings.loader.ignore
+            )
+            if column.name not in self._altered and not self._twin(column, warehouse)
+            if not (source.schemaless and columns.is_held_nested(column.name, held))
+        ]
+        if lacking:
+            what, it = ("column", "it") if len(lacking) == 1 else ("columns", "them")
+            detail = f"{warehouse.schema}.{warehouse.name} has no {what} {', '.join(lacking)}"
+            self.gaps.append(Gap("missing_column", f"{detail}; add {it}, or list {it} in ignore_columns"))
+
+    def _column_map(self, known: dict[str, str]) -> dict[str, str]:
+        """By the source's name in lower case. A pipeline's map is used in the tables that it fits."""
+        renamed, strict = {}, self._is_own("columns")
+        for own, held in (known | self._settings.columns).items():
+            fits = True
+            for side, table, name in (("source", self._source, own), ("warehouse", self._warehouse, held)):
+                if table and strict and own in self._settings.columns:
+                    self._require(name, table, side, "columns")
+                fits &= table is None or columns.twin(name, table) is not None
+            if fits:
+                renamed[own.casefold()] = held
+        for held, count in Counter(name.casefold() for name in renamed.values()).items():
+            if count > 1:
+                self._fail(f"several columns are mapped to {held}; mend {self._setting('columns')}")
+        return renamed
+
+    def _held_name(self, name: str) -> str:
+        return self._renamed.get(name.casefold(), name)
+
+    def _twin(self, column: Column, warehouse: Table) -> Column | None:
+        """None too if the warehouse's column of that name holds another of the source's."""
+        found = columns.twin(self._held_name(column.name), warehouse)
+        if found and column.name.casefold() not in self._renamed:
+            return None if any(columns.twin(held, warehouse) == found for held in self._renamed.values()) else found
+        return found
 
     def _scope(self, source: Table | None) -> Column | None:
         scope = self._settings.scope
@@ -226,7 +300,7 @@ class _Planner:
         return getattr(self._settings, setting) is not getattr(self._pipeline, setting)
 
     def _setting(self, name: str) -> str:
-        return f"tables.{self._found.name}.{name}"
+        return f"tables.{self._route.name}.{name}"
 
     def _fail(self, reason: str) -> None:
         self.error = self.error or reason

@@ -83,8 +83,9 @@ class CatalogueWatcher:
         """An idle table is not read, so nothing else would notice a database that is down."""
         try:
             for connection in filter(None, (self._pipeline.source, self._pipeline.warehouse)):
-                with closing(open_database(connection.address)) as database:
-                    database.schemas()
+                for address in (connection.address, *connection.address.others):
+                    with closing(open_database(address)) as database:
+                        database.schemas()
         except DatabaseError:
             return False
         return True

@@ -95,7 +95,9 @@ class RunningPipeline:
             self.discovery = replace(latest, plans=self.discovery.plans)
         if changed := former is None or former.plans != latest.plans:
             self._log_changes(latest.plans)
-            self._channel.announce(latest.plans, self._discovered, now)
+            # A renamed table must take its new name before another table takes its old one, which would replace it.
+            plans = sorted(latest.plans, key=lambda plan: plan.id not in self._ledger.tables)
+            self._channel.announce(plans, self._discovered, now)
         if not self._discovered and "source" not in latest.errors:
             self._discovered = True
             self._note("discovered", b"1", now)

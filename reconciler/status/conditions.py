@@ -47,12 +47,17 @@ class Conditions:
             not_judging_because=error or self._stream_trouble or self._why_not(table, read_error, sweep_error),
             silent=health.silent_since is not None,
             sweeping=pipeline.sweeps.is_sweeping(plan) or any(walk.purpose == "heal" for walk in state.walks),
-            blind_spots=(f"its topic {plan.topic} does not exist yet",) if plan.topic in health.absent else (),
+            blind_spots=(f"its topic {plan.topic} does not exist yet",) if self._has_no_topic(plan) else (),
         )
 
     def _refusal(self, plan: Plan) -> str | None:
-        reason = self._health.refused.get(plan.topic or "")
-        return reason and f"{plan.topic} cannot be read: {reason}; grant Describe and Read on it"
+        refused = self._health.refused
+        topic = next(filter(refused.__contains__, plan.topics), None) if refused else None
+        return topic and f"{topic} cannot be read: {refused[topic]}; grant Describe and Read on it"
+
+    def _has_no_topic(self, plan: Plan) -> bool:
+        """A partition that was never written has none, so one topic is enough."""
+        return bool(plan.topics) and all(topic in self._health.absent for topic in plan.topics)
 
     def _why_the_stream_is_late(self) -> str | None:
         pipeline, lag = self._pipeline, self._now - self._frontier
@@ -72,7 +77,7 @@ class Conditions:
             return read_error or sweep_error or (None if sweep else "it has not been swept yet")
         if read_error and not plan.acks and list(self._down) != ["source"]:
             return read_error
-        if not self._health.any_topic_exists and plan.topic in self._health.absent and sweep and sweep.source_rows:
+        if not self._health.any_topic_exists and self._has_no_topic(plan) and sweep and sweep.source_rows:
             return f"none of the pipeline's topics exists, such as {plan.topic}; check changes"
         return self._why_verdicts_are_late(table)
 

@@ -1,15 +1,16 @@
 """Reads a loader's acknowledgements, in all four forms."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Any
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import starmap
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import UNSET, Meta, Raw
 
 from reconciler.core.errors import UndecodableError
-from reconciler.core.plan import Plan
-from reconciler.core.protocols import Decoder
 from reconciler.core.versions import ABSENT, NULL
+from reconciler.stream.feeds import Feed, Target
 from reconciler.verdict.observations import Ack, LoadedThrough
 
 MAX_ACK_BYTES = 16 * 2**20
@@ -30,14 +31,12 @@ _FIELDS: list[tuple[str, Any, Any]] = [
 ]
 
 
-class Target:
-    """A table that messages are about."""
+class _Addressee(NamedTuple):
+    """Whom an acknowledgement names."""
 
-    __slots__ = ("acks", "changes", "decoder", "id", "plan")
-
-    def __init__(self, plan: Plan, decoder: Decoder) -> None:
-        self.plan, self.id, self.decoder = plan, plan.id, decoder
-        self.changes = self.acks = 0
+    target: Target
+    feeds: Sequence[Feed]
+    """The members that it may be about."""
 
 
 class AckReader:
@@ -48,21 +47,25 @@ class AckReader:
         self._decode = msgspec.json.Decoder(one | list[Raw], strict=False).decode
         self._decode_one = msgspec.json.Decoder(one, strict=False).decode
         self._reject = reject
-        self._by_name: dict[str | None, Target] = {}
-        self._by_topic: dict[str | None, Target] = {}
+        self._by_name: dict[str | None, _Addressee] = {}
+        self._by_topic: dict[str | None, list[_Addressee]] = {}
 
-    def watch(self, targets: Iterable[Target]) -> None:
-        """A table answers to its own name first, and then to any other that only it has."""
-        self._by_topic = {target.plan.topic: target for target in targets}
-        aliases: dict[str, set[Target]] = {}
-        for target in self._by_topic.values():
-            plan = target.plan
-            tables = [side.table for side in (plan.source, plan.warehouse) if side]
-            names = [plan.name, plan.topic or "", *(n for t in tables for n in (t.name, f"{t.schema}.{t.name}"))]
-            for name in names:
-                aliases.setdefault(name, set()).add(target)
-        self._by_name = {name: owners.pop() for name, owners in aliases.items() if len(owners) == 1}
-        self._by_name |= {target.plan.table: target for target in self._by_topic.values()}
+    def watch(self, targets: Collection[Target]) -> None:
+        """A route answers to its own name first, then to its members', and then to any other that only it has."""
+        topics: defaultdict[str | None, dict[Target, list[Feed]]] = defaultdict(dict)
+        aliases: defaultdict[str | None, dict[Target, list[Feed]]] = defaultdict(dict)
+        for target in targets:
+            held = target.plan.warehouse.table if target.plan.warehouse else None
+            for feed in target.feeds:
+                member = feed.member
+                topics[member.topic].setdefault(target, []).append(feed)
+                for name in {member.name, member.table, f"{member.schema}.{member.table}", member.topic}:
+                    aliases[name].setdefault(target, []).append(feed)
+            for name in (target.plan.name, *((held.name, f"{held.schema}.{held.name}") if held else ())):
+                aliases[name][target] = target.feeds
+        self._by_topic = {topic: [*starmap(_Addressee, owners.items())] for topic, owners in topics.items()}
+        self._by_name = {name: _Addressee(*owners.popitem()) for name, owners in aliases.items() if len(owners) == 1}
+        self._by_name |= {target.plan.table: _Addressee(target, target.feeds) for target in targets}
 
     def read(self, message: bytes, at: int) -> list[Ack | LoadedThrough]:
         """One bad acknowledgement in an array costs no other."""
@@ -75,12 +78,11 @@ class AckReader:
             self._reject(None, _unparsable(error))
             return []
         if type(parsed) is not list:
-            ack = self._observe(parsed, at)
-            return [ack] if ack else []
+            return self._observe(parsed, at)
         if len(parsed) > MAX_ACKS_PER_MESSAGE:
             self._reject(None, UndecodableError(f"holds over {MAX_ACKS_PER_MESSAGE} acknowledgements", "too_many_acks"))
             return []
-        return [ack for item in map(self._parse_one, parsed) if item and (ack := self._observe(item, at))]
+        return [ack for item in map(self._parse_one, parsed) if item for ack in self._observe(item, at)]
 
     def _parse_one(self, text: Raw) -> Any:
         try:
@@ -89,44 +91,69 @@ class AckReader:
             self._reject(None, _unparsable(error))
             return None
 
-    def _observe(self, ack: Any, at: int) -> Ack | LoadedThrough | None:
-        target = self._by_name.get(ack.table) or self._by_topic.get(ack.topic)
+    def _observe(self, ack: Any, at: int) -> list[Ack | LoadedThrough]:
+        target = None
         try:
-            if target is None:
-                if ack.table is None and ack.topic is None:
-                    raise UndecodableError("has neither table nor topic; see acks.fields", "bad_ack")
-                raise UndecodableError(
-                    f"names {(ack.table or ack.topic)[:80]!r}, which is not watched", "unknown_table"
-                )
-            observation = self._watermark(ack, target, at) if ack.key is _NO_KEY else self._by_key(ack, target, at)
+            named = self._by_name.get(ack.table)
+            if named is None and ack.key is _NO_KEY and ack.topic in self._by_topic:
+                return [mark for named in self._by_topic[ack.topic] for mark in _watermarks(ack, *named, at)]
+            target, feeds = named or self._of_topic(ack)
+            if len(feeds) > 1 and ack.topic in self._by_topic:
+                feeds = next((own.feeds for own in self._by_topic[ack.topic] if own.target is target), feeds)
+                feeds = named.feeds if named and len(named.feeds) < len(feeds) else feeds
+            return _watermarks(ack, target, feeds, at) if ack.key is _NO_KEY else [_by_key(ack, target, feeds, at)]
         except UndecodableError as error:
             self._reject(target, error)
-            return None
-        target.acks += 1
-        return observation
+            return []
 
-    def _watermark(self, ack: Any, target: Target, at: int) -> LoadedThrough:
-        if ack.through_offset is None or ack.partition is None or ack.error:
-            raise UndecodableError("has neither a key, nor a partition and through_offset; see acks.fields", "bad_ack")
-        return LoadedThrough(at, target.id, ack.partition, ack.through_offset)
+    def _of_topic(self, ack: Any) -> _Addressee:
+        owners = self._by_topic.get(ack.topic, ())
+        if len(owners) == 1 and not (ack.table and owners[0].feeds[0].member.shares_topic):
+            return owners[0]
+        if ack.table is None and (owners or ack.topic is None):
+            what = "names only a topic that several tables share" if owners else "has neither table nor topic"
+            raise UndecodableError(f"{what}; see acks.fields", "bad_ack")
+        raise UndecodableError(f"names {(ack.table or ack.topic)[:80]!r}, which is not watched", "unknown_table")
 
-    def _by_key(self, ack: Any, target: Target, at: int) -> Ack:
-        plan = target.plan
-        if ack.deleted:
-            version = ABSENT
-        elif plan.updated_at is None:
-            version = NULL
-        elif ack.updated_at is not UNSET:
-            version = target.decoder.version(ack.updated_at)
-        elif ack.error or ack.offset is not None or (plan.source and plan.source.table.schemaless):
-            version = NULL
-        else:
-            raise UndecodableError("has none of updated_at, deleted and offset; see acks.fields", "bad_updated_at")
-        key = target.decoder.key(ack.key)
-        if ack.offset is None and not ack.error:
-            return Ack(at, target.id, key, version)
-        partition, offset = (-1 if number is None else number for number in (ack.partition, ack.offset))
-        return Ack(at, target.id, key, version, partition, offset, str(ack.error) if ack.error else None)
+
+def _watermarks(ack: Any, target: Target, feeds: Sequence[Feed], at: int) -> list[Ack | LoadedThrough]:
+    """One for each member that has a share of the partition."""
+    if ack.through_offset is None or ack.partition is None or ack.error:
+        raise UndecodableError("has neither a key, nor a partition and through_offset; see acks.fields", "bad_ack")
+    if not _on_one_topic(feeds):
+        raise UndecodableError(f"does not say which topic of {target.plan.name} it means; add topic", "bad_ack")
+    target.acks += 1
+    return [LoadedThrough(at, target.id, feed.first_partition + ack.partition, ack.through_offset) for feed in feeds]
+
+
+def _by_key(ack: Any, target: Target, feeds: Sequence[Feed], at: int) -> Ack:
+    """With no member named, the key must hold the origin, and an offset counts only if the route has one topic."""
+    plan, feed = target.plan, feeds[0] if len(feeds) == 1 else None
+    decoder = (feed or target).decoder
+    offset = ack.offset if feed or len(plan.topics) == 1 else None
+    if ack.deleted:
+        version = ABSENT
+    elif plan.updated_at is None:
+        version = NULL
+    elif ack.updated_at is not UNSET:
+        version = decoder.version(ack.updated_at)
+    elif ack.error or offset is not None or (plan.source and plan.source.table.schemaless):
+        version = NULL
+    elif ack.offset is not None:
+        raise UndecodableError(f"does not say which topic of {plan.name} its offset is in; add topic", "bad_ack")
+    else:
+        raise UndecodableError("has none of updated_at, deleted and offset; see acks.fields", "bad_updated_at")
+    key = feed.key_prefix + decoder.key(ack.key) if feed else decoder.key(ack.key)
+    target.acks += 1
+    if offset is None and not ack.error:
+        return Ack(at, target.id, key, version)
+    partition = -1 if feed is None or ack.partition is None else feed.first_partition + ack.partition
+    error = str(ack.error) if ack.error else None
+    return Ack(at, target.id, key, version, partition, -1 if offset is None else offset, error)
+
+
+def _on_one_topic(feeds: Sequence[Feed]) -> bool:
+    return all(feed.member.topic == feeds[0].member.topic for feed in feeds)
 
 
 def _unparsable(error: Exception) -> UndecodableError:

@@ -24,9 +24,8 @@ class Rejections:
 
     def add(self, table: str | None, message: Message, error: UndecodableError) -> None:
         self.counts[table][error.reason] += 1
-        if len(self._kinds) < _MAX_KINDS:
-            # Only the message tells one unknown table from another.
-            self._kinds.add((table, str(error) if error.reason == "unknown_table" else error.reason))
+        # Only the message tells one unknown table from another.
+        self.add_kind(table, str(error) if error.reason == "unknown_table" else error.reason)
         if (minute := int(time.monotonic() // 60)) != self._minute:
             self._minute = minute
             self._lines.clear()
@@ -35,6 +34,11 @@ class Rejections:
             more = "; more like it are only counted for a minute" * (self._lines[error.reason] == LINES_PER_MINUTE)
             where = (message.topic(), message.partition(), message.offset())
             log.warning("skipped %s partition %s offset %s (%s): %s%s", *where, error.reason, error, more)
+
+    def add_kind(self, table: str | None, kind: str) -> None:
+        """Of a skipped message that may mean that a table has come or changed."""
+        if len(self._kinds) < _MAX_KINDS:
+            self._kinds.add((table, kind))
 
     def take_kinds(self) -> set[tuple[str | None, str]]:
         """Of the messages that were skipped since the last call."""

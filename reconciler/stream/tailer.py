@@ -2,9 +2,10 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Collection, Mapping
 from itertools import compress
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from confluent_kafka import Message
@@ -13,8 +14,10 @@ from msgspec import Struct
 from reconciler.config import Pipeline
 from reconciler.core.errors import UnavailableError, UndecodableError
 from reconciler.core.plan import Plan
+from reconciler.core.routes import TableName
 from reconciler.plugins import open_format
-from reconciler.stream.acks import AckReader, Target
+from reconciler.stream.acks import AckReader
+from reconciler.stream.feeds import Feed, Target, Topic, topics_of
 from reconciler.stream.health import StreamHealth
 from reconciler.stream.partitions import MESSAGES_PER_POLL, PartitionLane, Partitions
 from reconciler.stream.rejections import Rejections
@@ -47,7 +50,8 @@ class Tailer:
         self.surveyor = TopicWatcher(kafka, pipeline.sink_group)
         self.rejections = Rejections()
         self.targets: dict[str, Target] = {}
-        """By topic."""
+        """By the plan's id."""
+        self._topics: dict[str, Topic] = {}
         self.survey: Survey | None = None
         self.saturated = False
         """The last turn left records to read."""
@@ -68,21 +72,36 @@ class Tailer:
 
     def watch(self, plans: Collection[Plan], added: Collection[Plan], now: int) -> list[Observation]:
         """Sets the tables to tail. `added` are those that the ledger did not have."""
-        former, self.targets = self.targets, {}
-        for plan in plans:
-            if plan.topic and plan.key:
-                target = self.targets[plan.topic] = Target(plan, self._format.decoder(plan))
-                if (before := former.get(plan.topic)) and before.plan.name == plan.name:
-                    target.changes, target.acks = before.changes, before.acks
+        former = self.targets
+        self.targets = {plan.id: Target(plan, self._format) for plan in plans if plan.topic and plan.key}
+        self._topics = topics_of(self.targets.values(), self._note_unknown)
         self._ack_reader.watch(self.targets.values())
         self._sink_offsets.clear()
         others = (self._pipeline.acks.topic if self._pipeline.acks else None, self._heartbeats)
-        self.surveyor.topics = frozenset(filter(None, (*self.targets, *others)))
-        observations: list[Observation] = [*self._changes.forget(keep=self.targets.__contains__)]
-        if self._acks and self.memory.acks_from:
-            # Acknowledgements of a table that we did not know have been skipped.
-            observations += [MissedRecords(now, plan.id, acks=True) for plan in added]
+        self.surveyor.topics = frozenset(filter(None, (*self._topics, *others)))
+        observations: list[Observation] = [*self._changes.forget(keep=self._topics.__contains__)]
+        added_ids = {plan.id for plan in added}
+        for target in self.targets.values():
+            if before := former.get(target.id):
+                target.changes, target.acks = before.changes, before.acks
+                known = before.plan.numbered
+                observations += self._skipped([f for f in target.feeds if f.member.number not in known], now)
+            elif target.id in added_ids:
+                observations += self._skipped(target.feeds, now)
         return observations
+
+    def _skipped(self, new: list[Feed], now: int) -> list[Observation]:
+        """Before we knew these members, their acknowledgements were skipped, and their changes on a shared topic."""
+        missed: list[Observation] = []
+        if new and self._acks and self.memory.acks_from:
+            missed.append(MissedRecords(now, new[0].id, acks=True))
+        if self.memory.first_run and any(feed.member.shares_topic for feed in new):
+            missed.append(MissedRecords(now, new[0].id))
+        return missed
+
+    def _note_unknown(self, name: TableName) -> None:
+        """It is most often a table that the config leaves out, and else one that discovery has yet to find."""
+        self.rejections.add_kind(None, ".".join(name))
 
     def turn(self, timeline: Timeline, now: int) -> tuple[list[Observation], int]:
         """Reads what has come. Returns what is ready to fold, and the time up to which that is everything."""
@@ -153,10 +172,10 @@ class Tailer:
         self.survey, memory = survey, self.memory
         skip = self._pipeline.start == "latest" and not memory.first_run
         memory.first_run = memory.first_run or survey.at
-        self._changes.follow(survey, self.targets, skip)
+        self._changes.follow(survey, self._topics, skip)
         if self._acks and self._pipeline.acks:
             self._acks.follow(survey, (self._pipeline.acks.topic,), skip)
-        signs = {*self.targets, self._heartbeats}
+        signs = {*self._topics, self._heartbeats}
         records = sum(end for (topic, _), (_, end) in survey.spans.items() if topic in signs)
         if records != memory.records or not memory.alive_at:
             memory.records, memory.alive_at = records, survey.at
@@ -165,12 +184,13 @@ class Tailer:
     def _sink_moves(self, survey: Survey) -> list[Observation]:
         if survey.sink is None:
             return []
-        offsets: dict[str, dict[int, int]] = {topic: {} for topic in self.targets}
+        offsets: dict[str, dict[int, int]] = {table: {} for table in self.targets}
         for (topic, partition), offset in survey.sink.items():
-            offsets.get(topic, {})[partition] = offset
-        moved = [topic for topic in offsets if offsets[topic] != self._sink_offsets.get(topic)]
+            for feed in self._topics[topic].feeds if topic in self._topics else ():
+                offsets[feed.id][feed.first_partition + partition] = offset
+        moved = [table for table in offsets if offsets[table] != self._sink_offsets.get(table)]
         self._sink_offsets = offsets
-        return [SinkOffsets(survey.at, self.targets[topic].id, offsets[topic]) for topic in moved]
+        return [SinkOffsets(survey.at, table, offsets[table]) for table in moved]
 
     def _read_changes(self, changes: Partitions, now: int) -> None:
         if self._waiting and time.monotonic() < self._retry_at:
@@ -179,42 +199,47 @@ class Tailer:
         self._waiting, self._unavailable = [], None
         self.saturated |= len(messages) == MESSAGES_PER_POLL
         for topic, partition, lane, run, offsets in changes.runs(messages):
-            target = self.targets[topic]
-            decoded = self._decode(target, run)
+            decoded, feeds = self._decode(self._topics[topic], run)
             if decoded:
                 times = lane.dates(_record_times(run[: len(decoded)]), now)
                 if not lane.first_at:
                     lane.first_at = times[0] or lane.dates([now], now)[0]
                     times = [max(at, lane.first_at) for at in times]
-                lane.next_offset, table = offsets[len(decoded) - 1] + 1, target.id
-                before, records = len(lane.offsets), zip(times, offsets, decoded, strict=False)
+                lane.next_offset = offsets[len(decoded) - 1] + 1
                 lane.offsets += compress(offsets, decoded)
-                target.changes += len(lane.offsets) - before
+                records = compress(zip(times, offsets, decoded, feeds, strict=False), decoded)
                 lane.observations += [
-                    Truncate(at, table, partition, offset, position)
+                    Truncate(at, feed.id, feed.first_partition + partition, offset, position)
                     if key is None
-                    else Change(at, table, key, version, partition, offset, position)
-                    for at, offset, (key, version, position) in compress(records, decoded)
+                    else Change(
+                        at, feed.id, feed.key_prefix + key, version, feed.first_partition + partition, offset, position
+                    )
+                    for at, offset, (key, version, position), feed in records
                 ]
             if len(decoded) < len(run):
                 failed = run[len(decoded)]
                 self._waiting = messages[next(i for i, message in enumerate(messages) if message is failed) :]
                 return
 
-    def _decode(self, target: Target, run: list[Message]) -> list[Any]:
-        """None for a record that is no change. Ends early if a service that the decoder needs is down."""
+    def _decode(self, topic: Topic, run: list[Message]) -> tuple[list[Any], list[Any]]:
+        """Each record's change, or None, and its feed. Ends early if a service that the decoder needs is down."""
         decoded: list[Any] = []
-        changes = map(target.decoder.change, map(Message.key, run), map(Message.value, run))
+        changes, feeds = topic.decode(list(map(Message.key, run)), list(map(Message.value, run)))
         while len(decoded) < len(run):
             try:
                 decoded.extend(changes)
             except UndecodableError as problem:
-                self.rejections.add(target.plan.name, run[len(decoded)], problem)
+                feed = feeds[len(decoded)]
+                # A record that names no table may have been any table's.
+                for target in [feed.target] if feed else topic.targets:
+                    self.rejections.add(target.plan.name, run[len(decoded)], problem)
                 decoded.append(None)
             except UnavailableError as problem:
                 self._unavailable, self._retry_at = str(problem), time.monotonic() + _RETRY_S
                 break
-        return decoded
+        for source, count in Counter(compress(cast(list[Feed], feeds), decoded)).items():
+            source.target.changes += count
+        return decoded, feeds
 
     def _read_acks(self, acks: Partitions, now: int) -> None:
         messages, read = acks.poll(), self._ack_reader.read
@@ -237,7 +262,7 @@ class Tailer:
         gaps: list[Observation] = []
         for (topic, partition), lane in self._changes.lanes.items():
             if lane.skipped is not None and lane.first_at:
-                gaps += self._report_skipped(topic, partition, lane, [self.targets[topic]], acks=False)
+                gaps += self._report_skipped(topic, partition, lane, self._topics[topic].targets, acks=False)
         if self._acks is None:
             return gaps
         lanes = self._acks.lanes

@@ -82,11 +82,6 @@ def test_a_loader_may_change_the_case_and_spaces_of_names(files):
     assert [column.name for column in plan.warehouse.columns] == ["card_id", "updated_at"]
 
 
-def test_two_tables_cannot_share_a_topic(files):
-    files.both(ORDERS, "users (id integer PRIMARY KEY)")
-    assert all("shares all with another table" in plan.error for plan in plans_of(**files.urls, changes="all").values())
-
-
 def test_a_database_that_is_down_drops_no_table(files):
     files.both(ORDERS)
     before = list(plans_of(**files.urls).values())

@@ -8,7 +8,8 @@ from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.plan import Plan, Side
 from reconciler.core.versions import ABSENT, NULL
 from reconciler.plugins import open_format
-from reconciler.stream.acks import MAX_ACK_BYTES, MAX_ACKS_PER_MESSAGE, AckReader, Target
+from reconciler.stream.acks import MAX_ACK_BYTES, MAX_ACKS_PER_MESSAGE, AckReader
+from reconciler.stream.feeds import Target
 from reconciler.verdict.observations import Ack, LoadedThrough
 
 TEN = 1_772_359_200_250_000
@@ -29,7 +30,7 @@ def read(message, **fields):
     """The observations, and the reasons for what was skipped."""
     skipped = []
     reader = AckReader(fields, lambda _, error: skipped.append(error.reason))
-    reader.watch([Target(ORDERS, open_format("debezium-json", {}, None).decoder(ORDERS))])
+    reader.watch([Target(ORDERS, open_format("debezium-json", {}, None))])
     return reader.read(message if isinstance(message, bytes) else json.dumps(message).encode(), 1), skipped
 
 
