@@ -16,6 +16,8 @@ from reconciler.repair.signals import Repair
 from reconciler.status.commands import DEFAULT_URL
 from reconciler.status.messages import (
     Failure,
+    ForgetRequest,
+    Forgotten,
     Muted,
     MuteRequest,
     RecheckedTables,
@@ -132,6 +134,10 @@ class Client:
 
     def unmute(self, table: str, keys: Iterable[_Key] = (), *, all: bool = False) -> int:
         return self._post("unmute", Unmuted, UnmuteRequest(table=table, keys=list(map(list, keys)), all=all)).unmuted
+
+    def forget(self, pipeline: str) -> Forgotten:
+        """Drops what the ledger holds of a pipeline that is no longer in the config."""
+        return self._post("forget", Forgotten, ForgetRequest(pipeline))
 
     def request(self, path: str, body: bytes | None = None, timeout: float | None = None) -> bytes:
         """A GET, or a POST if there is a body. A redirect is not followed, as it would take the token elsewhere."""

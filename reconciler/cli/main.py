@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli import check, demo, diff, history, mail, mute, recheck, repair, run, status, sweep
+from reconciler.cli import check, demo, diff, forget, history, mail, mute, recheck, repair, run, status, sweep
 from reconciler.core.errors import ReconcilerError
 from reconciler.logs import printable, scrub
 
@@ -68,6 +68,7 @@ app.command()(status.key)
 app.command()(recheck.recheck)
 app.command()(mute.mute)
 app.command()(repair.repair)
+app.command()(forget.forget)
 app.command()(sweep.sweep)
 app.command()(diff.diff)
 app.command()(history.history)

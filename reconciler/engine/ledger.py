@@ -52,12 +52,15 @@ class Ledger(ABC):
         """Our own by their numbers, and how many there are in all."""
         self.first = next(iter(shards.values()))
         self.backlog = False
-        """Whether `receive` left something for the next call."""
+        """Whether `exchange` left something for the next call."""
         self._told: dict[int, list[Observation]] = {number: [] for number in shards}
 
     @abstractmethod
-    def open_channel(self, pipeline: str) -> Channel:
-        """It replaces the pipeline's former channel."""
+    def open_channel(self, pipeline: str) -> Channel: ...
+
+    @abstractmethod
+    def close_channel(self, pipeline: str) -> None:
+        """What it has not delivered is read again by the next, as after a crash."""
 
     @abstractmethod
     def exchange(self, now: int) -> Mapping[int, list[Observation]]:

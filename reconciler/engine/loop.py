@@ -20,8 +20,17 @@ class Engine:
         self.pipelines: dict[str, RunningPipeline] = {}
 
     def start(self, name: str, settings: Pipeline, ports: Ports) -> None:
-        """The pipeline goes on from what the ledger holds. It replaces one of the same name."""
+        """The pipeline goes on from what the ledger holds."""
         self.pipelines[name] = RunningPipeline(name, settings, ports, self.ledger, self._tick_us, self.clock())
+
+    def stop(self, name: str) -> None:
+        """What the ledger holds of the pipeline stays."""
+        del self.pipelines[name]
+        self.ledger.close_channel(name)
+
+    def leftover_pipelines(self) -> list[str]:
+        """Those that the ledger holds, and that do not run."""
+        return sorted({table.plan.pipeline for table in self.ledger.tables.values()} - self.pipelines.keys())
 
     def turn(self) -> bool:
         """Returns whether there is more to do at once."""

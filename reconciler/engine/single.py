@@ -21,6 +21,9 @@ class SingleLedger(Ledger):
         self._channels[pipeline] = DirectChannel(pipeline, self.first, self._tick_us)
         return self._channels[pipeline]
 
+    def close_channel(self, pipeline: str) -> None:
+        del self._channels[pipeline]
+
     def exchange(self, now: int) -> dict[int, list[Observation]]:
         batch: list[Observation] = []
         for channel in self._channels.values():

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 from msgspec.structs import replace
 
 from reconciler.config import Config
-from reconciler.core.errors import ReconcilerError, UnavailableError
+from reconciler.core.errors import UnavailableError
 from reconciler.discovery.watcher import CatalogueWatcher
 from reconciler.durations import now_us
 from reconciler.engine.ledger import Ledger
@@ -25,6 +25,7 @@ from reconciler.runtime.threads import Threads
 from reconciler.status import queries
 from reconciler.status.reports import Report, Reporter
 from reconciler.status.types import BadRequestError, Vitals
+from reconciler.status.verdicts import leftover_notice
 from reconciler.status.vitals import vitals_of
 from reconciler.stream.tailer import Tailer
 from reconciler.sweep.scanner import BackgroundScanner
@@ -72,8 +73,7 @@ class Host:
             self.close()
             raise
         self.snapshot = self._take_snapshot()
-        for name in self.snapshot.vitals.leftover_pipelines:
-            log.warning("the ledger holds the pipeline %s, which the config lacks; see `reconciler forget`", name)
+        self._warn_of_leftovers()
 
     def turn(self, published: Callable[[], None] = lambda: None) -> bool:
         """Returns whether there is more to do at once. `published` is called after each new snapshot."""
@@ -87,6 +87,23 @@ class Host:
             published()
             self._answer_commands()
         return more
+
+    def reconfigure(self, config: Config) -> None:
+        """A pipeline whose settings have changed goes on from the ledger, as after a restart. Others are left alone."""
+        former, self.config = self.config, config
+        shared_changed = (config.kafka, config.spark) != (former.kafka, former.spark)
+        for name in former.pipelines.keys() - config.pipelines.keys():
+            self._stop(name)
+        for name, settings in config.pipelines.items():
+            if name not in former.pipelines:
+                self._start(name)
+            elif shared_changed or settings != former.pipelines[name]:
+                self.restart(name)
+        self._warn_of_leftovers()
+
+    def restart(self, name: str) -> None:
+        self._stop(name)
+        self._start(name)
 
     def close(self) -> None:
         self._closed = True
@@ -153,15 +170,19 @@ class Host:
             self._running[name] = stack.pop_all(), threads
 
     def _stop(self, name: str) -> None:
-        del self.engine.pipelines[name]
+        self.engine.stop(name)
         self._running.pop(name)[0].close()
+
+    def _warn_of_leftovers(self) -> None:
+        for name in self.engine.leftover_pipelines():
+            log.warning("%s", leftover_notice(name))
 
     def _run_commands(self) -> None:
         while not self._commands.empty():
             command, done = self._commands.get()
             try:
                 command()
-            except ReconcilerError as error:
+            except BadRequestError as error:
                 done.set_exception(error)
             else:
                 self._unanswered.append(done)

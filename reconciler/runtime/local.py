@@ -3,6 +3,7 @@
 import gc
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any, Self
 
@@ -15,12 +16,12 @@ from reconciler.engine.single import SingleLedger
 from reconciler.ledger.shard import Shard
 from reconciler.ledger.store import RocksStore
 from reconciler.runtime.host import IDLE_S, STALLED_AFTER_S, Host
+from reconciler.runtime.reloading import Reloader, check_kafka
 from reconciler.runtime.requests import Question
 from reconciler.runtime.service import DaemonService
 from reconciler.runtime.state_dir import own_state_dir
 from reconciler.status.reports import Report
 from reconciler.status.types import Vitals
-from reconciler.stream.kafka import check_settings
 
 
 class Daemon:
@@ -28,20 +29,21 @@ class Daemon:
 
     service: DaemonService
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, load_config: Callable[[], Config] | None = None) -> None:
+        """`service.reload` calls `load_config`."""
         self._config = config
+        self._reloader = Reloader(config, load_config, self._reconfigure)
 
     def __enter__(self) -> Self:
         config = self._config
-        if any(pipeline.changes for pipeline in config.pipelines.values()):
-            check_settings(config.kafka)
+        check_kafka(config)
         with ExitStack() as stack:
             stack.enter_context(own_state_dir(config.state_dir))
             store = stack.enter_context(closing(RocksStore(config.state_dir / "ledger")))
             self._host = stack.enter_context(
                 closing(Host(config, SingleLedger(Shard(store), TICK_US), store.size_bytes))
             )
-            self.service = DaemonService(_OnlyOwner(self._host), self._vitals)
+            self.service = DaemonService(_OnlyOwner(self._host), self._vitals, self._reloader.reload)
             self.service.refresh()
             self._stack = stack.pop_all()
         return self
@@ -56,6 +58,9 @@ class Daemon:
         while not stop.is_set():
             if not self._host.turn(self.service.refresh):
                 time.sleep(IDLE_S)
+
+    def _reconfigure(self, config: Config) -> None:
+        self._host.run_on_loop(lambda: self._host.reconfigure(config))
 
     def _vitals(self) -> Vitals:
         snapshot = self._host.snapshot

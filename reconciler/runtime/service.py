@@ -40,8 +40,10 @@ class Owners(Protocol):
 class DaemonService:
     """The `Service` of `reconciler.status.types`."""
 
-    def __init__(self, owners: Owners, vitals: Callable[[], Vitals], trouble: str | None = None) -> None:
-        self.vitals, self._owners = vitals, owners
+    def __init__(
+        self, owners: Owners, vitals: Callable[[], Vitals], reload: Callable[[], None], trouble: str | None = None
+    ) -> None:
+        self.vitals, self.reload, self._owners = vitals, reload, owners
         self.trouble = trouble
         """Why not every shard has reported."""
         self._plans: dict[str, Plan] = {}

@@ -57,3 +57,11 @@ class Muted(Struct):
 
 class Unmuted(Struct):
     unmuted: int
+
+
+class ForgetRequest(Struct, forbid_unknown_fields=True):
+    pipeline: str
+
+
+class Forgotten(Struct):
+    forgotten: str

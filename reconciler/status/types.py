@@ -214,5 +214,8 @@ class Service(Protocol):
     def recheck(self, table: str) -> None:
         """Asks for a sweep. From its return until the verdicts are in, the table is `sweeping`."""
 
+    def reload(self) -> None:
+        """Reads this process's config again. A bad one raises ConfigError, and changes nothing."""
+
     def forget(self, pipeline: str) -> None:
         """Drops all that the ledger holds of a pipeline that is no longer in the config."""

@@ -45,7 +45,14 @@ def troubles(vitals: Vitals) -> list[str]:
     for name, pipeline in vitals.pipelines.items():
         found += [f"{name}: {connection} does not answer" for connection, up in pipeline.up.items() if not up]
         found += [f"{name}: {error}" for error in pipeline.errors]
-    return found
+    return found + [leftover_notice(name) for name in vitals.leftover_pipelines]
+
+
+def leftover_notice(pipeline: str) -> str:
+    return (
+        f"{pipeline}: is in the ledger but not in the config, so it is not watched; put it back, "
+        f"or drop it with `reconciler forget {pipeline}`"
+    )
 
 
 def table_facts(status: TableStatus) -> list[tuple[str, str]]:

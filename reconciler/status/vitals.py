@@ -20,7 +20,7 @@ def vitals_of(engine: Engine, ledger_bytes: int) -> Vitals:
         },
         ledger_bytes=ledger_bytes,
         exports_tables=ledger.leading,
-        leftover_pipelines=sorted({table.plan.pipeline for table in ledger.tables.values()} - pipelines.keys()),
+        leftover_pipelines=engine.leftover_pipelines(),
     )
 
 

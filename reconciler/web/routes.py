@@ -49,6 +49,11 @@ def _repair(service: Service, given: Parameters) -> Repair:
     return repair(service, answers.status(service, given.required("table")), limit, given.flag("whole_table"))
 
 
+def _forget(service: Service, request: messages.ForgetRequest) -> messages.Forgotten:
+    service.forget(request.pipeline)
+    return messages.Forgotten(request.pipeline)
+
+
 _TABLE = {"table": _parameter("`<pipeline>.<table>`", required=True)}
 
 ROUTES = (
@@ -110,6 +115,13 @@ ROUTES = (
         body=messages.RecheckRequest,
         status=202,
     ),
+    Route(
+        "forget",
+        "Drop what the ledger holds of a pipeline that is no longer in the config",
+        messages.Forgotten,
+        _forget,
+        body=messages.ForgetRequest,
+    ),
 )
 
 
@@ -168,6 +180,8 @@ def openapi() -> dict[str, Any]:
     ):
         responses = {"200": {"description": "Plain text", "content": {"text/plain": {}}}} | failures
         paths[path] = {"get": {"summary": summary, "security": [], "responses": responses}}
+    reloaded = {"200": {"description": "Plain text"}, "400": {"description": "Why the former config stays in force"}}
+    paths["/-/reload"] = {"post": {"summary": "Read this process's config again", "responses": reloaded}}
     return {
         "openapi": "3.1.0",
         "info": {"title": "cdc-reconciler", "version": version("cdc-reconciler")},

@@ -155,9 +155,13 @@ def _application(service: Service, exposition: metrics.Exposition, token: str | 
     async def ready(request: web.Request) -> web.Response:
         return _probe(service.vitals().ready, "ready")
 
+    async def reload(request: web.Request) -> web.Response:
+        await asyncio.to_thread(service.reload)
+        return web.Response(text="reloaded\n")
+
     application = web.Application(middlewares=[guard], client_max_size=MAX_BODY_BYTES)
     application.add_routes([web.get("/metrics", scrape), web.get("/-/healthy", healthy), web.get("/-/ready", ready)])
-    application.add_routes([*api_routes(service), *page.page_routes(service)])
+    application.add_routes([web.post("/-/reload", reload), *api_routes(service), *page.page_routes(service)])
     return application
 
 

@@ -76,6 +76,9 @@ class Scripted:
             story.muted_until, story.mute_reason = (iso(now_us() + for_us), reason) if for_us else (None, None)
         return len(chosen)
 
+    def forget(self, pipeline):
+        self.own.leftover_pipelines = [name for name in self.own.leftover_pipelines if name != pipeline]
+
     def recheck(self, table):
         self.rechecked.append(table)
 

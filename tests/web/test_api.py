@@ -187,6 +187,7 @@ def test_the_openapi_description_is_valid_and_true(daemon):
     description = daemon.ask("/api/v1/openapi.json").json
     validate_description(description)
     bodies = {"mute": MUTE, "unmute": {"table": "orders", "all": True}, "recheck": {"table": "orders"}}
+    bodies["forget"] = {"pipeline": "former"}
     for route in ROUTES:
         path = f"/api/v1/{route.name}"
         query = urlencode(

@@ -48,6 +48,9 @@ class ClusterLedger(Ledger):
         self._channels[pipeline] = ClusterChannel(pipeline, inboxes, self.count)
         return self._channels[pipeline]
 
+    def close_channel(self, pipeline: str) -> None:
+        del self._channels[pipeline]
+
     def exchange(self, now: int) -> dict[int, list[Observation]]:
         for name, channel in self._channels.items():
             self._keep(channel.take_notes())

@@ -4,7 +4,7 @@ import logging
 import socket
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
@@ -23,6 +23,7 @@ from reconciler.runtime.cluster.topics import Sender, Topics
 from reconciler.runtime.cluster.transport import KafkaTransport
 from reconciler.runtime.host import IDLE_S, STALLED_AFTER_S, Host
 from reconciler.runtime.recorder import recording
+from reconciler.runtime.reloading import NEED_A_RESTART, Reloader
 from reconciler.runtime.service import DaemonService
 from reconciler.runtime.state_dir import own_state_dir
 from reconciler.runtime.threads import Threads
@@ -41,20 +42,15 @@ MAX_REBALANCE_S = 180.0
 _POLL_S = 0.5
 
 
-def run_worker(config: Config, stop: threading.Event) -> None:
-    """Blocks until `stop` is set. Raises ReconcilerError."""
-    with Worker(config).serving() as worker:
-        worker.run(stop)
-
-
 class Worker:
-    def __init__(self, config: Config) -> None:
-        """Checks the config, and connects to nothing."""
+    def __init__(self, config: Config, load_config: Callable[[], Config] | None = None) -> None:
+        """Checks the config, and connects to nothing. `service.reload` calls `load_config`."""
         check_settings(config.kafka)
         self._config, self._faust = config, faust_settings.translate(config.kafka)
         self._advertised_host = _advertised_host(config)
         self._peers = Peers(config)
-        self.service = DaemonService(self._peers, self._vitals, REBALANCING)
+        reloader = Reloader(config, load_config, self._reconfigure, (*NEED_A_RESTART, "kafka"))
+        self.service = DaemonService(self._peers, self._vitals, reloader.reload, REBALANCING)
         self._own = Vitals(healthy=True, ready=False, exports_tables=False)
         self._turned_at = time.monotonic()
         self._assignment: Assignment | None = None
@@ -76,6 +72,7 @@ class Worker:
             yield self
 
     def run(self, stop: threading.Event) -> None:
+        """Blocks until `stop` is set. Raises ReconcilerError."""
         config = self._config
         topics = Topics(config.cluster, config.kafka)
         self._turned_at = float("inf")  # Kafka being down is no reason to be restarted.
@@ -120,9 +117,15 @@ class Worker:
         self._peers.follow({})
         self._owned.close()
 
+    def _reconfigure(self, config: Config) -> None:
+        """The next turn takes it up, whichever shards this worker has by then."""
+        self._config = config
+
     def _turn(self) -> bool:
         if (host := self._peers.host) is None:
             return False
+        if host.config is not (config := self._config):
+            host.reconfigure(config)
         for name, pipeline in host.engine.pipelines.items():
             pipeline.ports.bytes.elsewhere = self._peers.billed_elsewhere.get(name, 0)
         return host.turn(lambda: self._note_vitals(host.snapshot.vitals))
