@@ -1,10 +1,11 @@
 """What every connector does with its connection: lend it, drop it after a failure, and explain the failure."""
 
 import contextlib
+import re
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from typing import Any, ClassVar, TypeVar
 
@@ -89,3 +90,9 @@ def _close(connection: Any) -> None:
     if connection is not None:
         with contextlib.suppress(Exception):
             connection.close()
+
+
+def with_fix(cause: str, fixes: Mapping[str, str]) -> str:
+    """A driver's message, and the fix of the first regular expression that is found in it."""
+    fix = next((fix for sign, fix in fixes.items() if re.search(sign, cause, re.IGNORECASE)), None)
+    return f"{cause[:400].rstrip('. ')}; {fix}" if fix else cause

@@ -29,8 +29,8 @@ class Url:
             if _plain(name) not in names and not passes_on:
                 raise self.error(f"has the unknown option {name!r}; the options are {', '.join(names.values())}")
             self.options[names.get(_plain(name), name)] = unquote(value)
-        self.connect_timeout_s = self._seconds("connect_timeout", CONNECT_TIMEOUT_S)
-        self.read_timeout_s = self._seconds("read_timeout", READ_TIMEOUT_S)
+        self.connect_timeout_s = self.number("connect_timeout", CONNECT_TIMEOUT_S, _DAY_S, "seconds")
+        self.read_timeout_s = self.number("read_timeout", READ_TIMEOUT_S, _DAY_S, "seconds")
 
     def server(self) -> "Server":
         try:
@@ -60,10 +60,10 @@ class Url:
     def error(self, problem: str) -> ConfigError:
         return ConfigError(f"{self._address} {problem}")
 
-    def _seconds(self, name: str, default: int) -> int:
+    def number(self, name: str, default: int, most: int, unit: str) -> int:
         value = self.options.pop(name, str(default)).removesuffix("s")
-        if not (value.isdecimal() and 0 < int(value) <= _DAY_S):
-            raise self.error(f"has {name}={value}; write a whole number of seconds, from 1 to {_DAY_S}")
+        if not (value.isdecimal() and 0 < int(value) <= most):
+            raise self.error(f"has {name}={value}; write a whole number of {unit}, from 1 to {most}")
         return int(value)
 
 
