@@ -12,7 +12,7 @@ from reconciler.core.versions import ABSENT, NULL, Version, same
 from reconciler.ledger import layout
 from reconciler.ledger.migration import decode_record
 from reconciler.ledger.tables import TableLedger
-from reconciler.verdict import acks, changes, clocks
+from reconciler.verdict import acks, changes, clocks, evidence
 from reconciler.verdict.observations import ACK_WAIT_US, Ack, Change
 from reconciler.verdict.records import DEADLINE, LATENCY_BOUNDS_US, LatestChange, Pending, Record, Schedule
 
@@ -28,6 +28,7 @@ def fold_stream(table: TableLedger, events: Iterable[Any], room: int) -> None:
     buffered, added, offsets, latencies = table.buffer.records, table.buffer.added, state.offsets, table.latency_counts
     version_floor, time_floor = _floors(table)
     last_change_at = state.last_change_at
+    versions: list[Version] = []
     opened = new_keys = closed = latency_sum = 0
     for event in events:
         key, at, version = event.key, event.at, event.version
@@ -36,8 +37,7 @@ def fold_stream(table: TableLedger, events: Iterable[Any], room: int) -> None:
             if offset <= offsets.get(partition, -1):
                 continue
             offsets[partition] = offset
-            if at > last_change_at:
-                last_change_at = at
+            last_change_at = at
             stored = fetched.get(key, _IN_USE)
             seen = ABSENT if stored is None else _seen_if_simple(table, stored, event)
             if seen is None or opened >= room or version <= version_floor or at <= time_floor:
@@ -46,10 +46,12 @@ def fold_stream(table: TableLedger, events: Iterable[Any], room: int) -> None:
             del fetched[key]
             change = LatestChange(version, at, partition, offset, event.position, version)
             buffered[key] = added[key] = Record(change, seen, False, Pending(at, offset, Schedule(DEADLINE, at)))
+            versions.append(version)
             opened += 1
             new_keys += stored is None
             continue
-        change = buffered.get(key, _BLANK).change
+        record: Any = buffered.get(key, _BLANK)
+        change = record.change
         if version != change.version or change.tie or event.error is not None:
             acks.fold_ack(table, table.edit(key), event)
             continue
@@ -58,13 +60,16 @@ def fold_stream(table: TableLedger, events: Iterable[Any], room: int) -> None:
         elif not _note_named_offset(table, change, event):
             acks.fold_ack(table, table.edit(key), event)
             continue
-        latency = at - ACK_WAIT_US - change.at
+        latency = at - ACK_WAIT_US - record.pending.since
         latency_sum += latency * (latency > 0)
+        if at - ACK_WAIT_US < change.at:
+            clocks.note_ack_lead(table, change.at, at - ACK_WAIT_US)
         latencies[bisect_left(LATENCY_BOUNDS_US, latency)] += 1
         del buffered[key]
         settled[key] = Record(change, version, True)
         closed += 1
-    state.last_change_at = last_change_at
+    state.last_change_at = max(state.last_change_at, last_change_at)
+    state.highest_version = max(state.highest_version, max(versions, default=0))
     table.latency_sum_us += latency_sum
     table.count({DEADLINE: opened - closed, layout.FLYING: opened - closed, layout.LIVE: new_keys})
 
@@ -74,7 +79,9 @@ def _floors(table: TableLedger) -> tuple[int, int]:
     state = table.state
     if state.watermarks or state.walks:
         return _NEVER, _NEVER
-    return max(state.covered_from, NULL), state.truncate.at + clocks.MAX_SKEW_US if state.truncate else 0
+    return max(
+        evidence.highest_missed_version(table), NULL
+    ), state.truncate.at + clocks.MAX_SKEW_US if state.truncate else 0
 
 
 def _seen_if_simple(table: TableLedger, stored: bytes, event: Change) -> Version | None:

@@ -161,7 +161,7 @@ class Host:
             billed = ByteBudget(settings.lookups.max_bytes_per_day, notes.get(f"{name}/billed"))
             scanner = BackgroundScanner(config, config.state_dir / "sweeps" / name, billed)
             if tailer:
-                threads.add(tailer.surveyor.keep_surveying)
+                threads.add(tailer.topic_watcher.keep_watching)
             if ledger.leading:
                 threads.add(watcher.keep_discovering)
                 threads.add(scanner.keep_sweeping)

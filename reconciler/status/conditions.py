@@ -4,16 +4,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from reconciler.core.plan import Plan
-from reconciler.core.versions import SECOND
+from reconciler.core.versions import SECOND, show
 from reconciler.durations import show_duration
 from reconciler.engine.pipeline import RunningPipeline
 from reconciler.ledger.tables import TableLedger
-from reconciler.ledger.timers import is_backlogged
+from reconciler.ledger.timers import grace_ends_at, is_backlogged
 from reconciler.stream.health import StreamHealth
 
 MAX_LAG_TO_JUDGE_US = 15 * SECOND
 MAX_READ_TO_JUDGE_US = 10 * SECOND
 """A table whose look-up takes longer than this may have findings that we cannot see yet."""
+
+NOTABLE_SKEW_US = 5 * SECOND
 
 _NO_STREAM = StreamHealth()
 
@@ -25,6 +27,7 @@ class Condition(NamedTuple):
     silent: bool
     sweeping: bool
     blind_spots: tuple[str, ...]
+    clock_skews: dict[str, int] = {}
 
 
 class Conditions:
@@ -34,6 +37,8 @@ class Conditions:
         self._pipeline, self._now, self._frontier = pipeline, now, pipeline.frontier
         self._health = pipeline.health or _NO_STREAM
         self._down = pipeline.discovery.errors if pipeline.discovery else {}
+        skews = self._health.clock_skews.items()
+        self._skews = {clock: round(micros / SECOND) for clock, micros in skews if abs(micros) >= NOTABLE_SKEW_US}
         self._stream_trouble = self._why_the_stream_is_late()
 
     def of(self, table: TableLedger) -> Condition:
@@ -48,6 +53,7 @@ class Conditions:
             silent=health.silent_since is not None,
             sweeping=pipeline.sweeps.is_sweeping(plan) or any(walk.purpose == "heal" for walk in state.walks),
             blind_spots=(f"its topic {plan.topic} does not exist yet",) if self._has_no_topic(plan) else (),
+            clock_skews=self._skews,
         )
 
     def _refusal(self, plan: Plan) -> str | None:
@@ -69,12 +75,14 @@ class Conditions:
             return "the topics are being opened"
         if lag > MAX_LAG_TO_JUDGE_US or self._frontier < pipeline.started_at:
             return f"it is catching up on the topics, and is {_whole_seconds(lag)} behind"
-        return None
+        return self._health.paused
 
     def _why_not(self, table: TableLedger, read_error: str | None, sweep_error: str | None) -> str | None:
         plan, sweep = table.plan, table.state.sweep
         if not (plan.topic and plan.key and (plan.acks or plan.lookups)):
             return read_error or sweep_error or (None if sweep else "it has not been swept yet")
+        if held_back := next(filter(None, map(self._health.held_back.get, plan.topics)), None):
+            return held_back
         if read_error and not plan.acks and list(self._down) != ["source"]:
             return read_error
         if not self._health.any_topic_exists and self._has_no_topic(plan) and sweep and sweep.source_rows:
@@ -85,6 +93,9 @@ class Conditions:
         lookups = self._pipeline.lookups
         if (waited := lookups.reading_for_us(table.plan, self._now)) > MAX_READ_TO_JUDGE_US:
             return f"its look-up has waited {_whole_seconds(waited)} for the database; look for a lock on the table"
+        if ends_at := grace_ends_at(table, self._frontier):
+            until = show(ends_at - ends_at % SECOND)
+            return f"changes that were read from a backlog get their whole grace, until {until}"
         if not is_backlogged(table, self._frontier):
             return None
         waiting = "overdue keys are waiting for their verdict"

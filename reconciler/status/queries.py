@@ -78,7 +78,8 @@ def typed_key(plan: Plan, parts: keys.Parts) -> keys.Key:
 
 def story(table: TableLedger, key: keys.Key) -> KeyStory | None:
     record = table.peek([key])[0]
-    if record is None:
+    # An acknowledgement that awaits its change says nothing about the row yet.
+    if record is None or not (record.change.at or record.difference):
         return None
     brief, latest, difference, topic = _brief(table, key, record), record.change, record.difference, table.plan.topic
     read = difference.baseline if difference else None

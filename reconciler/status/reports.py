@@ -122,6 +122,7 @@ def status_of(plan: Plan, parts: Sequence[Part], now: int) -> TableStatus:
         not_judging_because=condition.not_judging_because,
         sweeping=condition.sweeping or status.suspects > 0,
         blind_spots=[*status.blind_spots, *condition.blind_spots],
+        clock_skew_seconds=condition.clock_skews,
     )
 
 

@@ -77,6 +77,8 @@ class TableStatus(Struct, kw_only=True):
     sweep_duration_seconds: float | None = None
     explanations: dict[str, int] = {}
     """Of the last sweep's stale keys, such as {"time_shift": 40}."""
+    clock_skew_seconds: dict[str, int] = {}
+    """How far the `connector`'s and the `loader`'s timestamps are ahead of our clock, where that is 5 s or more."""
 
     def __post_init__(self) -> None:
         holds = (
@@ -167,6 +169,8 @@ class PipelineVitals(Struct, kw_only=True):
     lag_records: int | None = None
     lag_seconds: float | None = None
     """How far the fold's clock is behind ours."""
+    clock_skew_seconds: dict[str, int] = {}
+    """How far the `connector`'s and the `loader`'s timestamps are ahead of our clock, once that is measured."""
     rejected: dict[str, int] = {}
     """Messages that belong to no known table, by reason."""
     billed_bytes_today: int | None = None

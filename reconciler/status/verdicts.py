@@ -69,9 +69,15 @@ def table_facts(status: TableStatus) -> list[tuple[str, str]]:
         ("Sweeping now", f"yes, with {counted(status.suspects, 'suspect')} to confirm" if status.sweeping else ""),
         ("Lost to retention", counted(status.lost_offsets, "record") if status.lost_offsets else ""),
         ("Ties", f"{counted(status.ties, 'change')} settled by version alone" if status.ties else ""),
+        *(("Clock skew", _show_skew(*skew)) for skew in status.clock_skew_seconds.items()),
         *(("Blind spot", spot) for spot in status.blind_spots),
     ]
     return [(name, fact) for name, fact in facts if fact]
+
+
+def _show_skew(clock: str, seconds: int) -> str:
+    way = "ahead of" if seconds > 0 else "behind"
+    return f"the {clock}'s timestamps are {show_duration(abs(seconds) * SECOND)} {way} the daemon's clock"
 
 
 def is_counted(status: TableStatus) -> bool:

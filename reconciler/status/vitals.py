@@ -38,6 +38,7 @@ def _pipeline_vitals(pipeline: RunningPipeline, ledger: Ledger, now: int) -> Pip
         vitals.errors += filter(None, (health.error, *health.warnings))
         vitals.lag_records = health.lag_records
         vitals.lag_seconds = (now - pipeline.frontier) / SECOND if pipeline.frontier else None
+        vitals.clock_skew_seconds = {clock: round(micros / SECOND) for clock, micros in health.clock_skews.items()}
         vitals.rejected = dict(health.rejected.get(None, {}))
     return vitals
 

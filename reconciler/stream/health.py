@@ -12,6 +12,12 @@ class StreamHealth(Struct, kw_only=True):
     """Why the pipeline as a whole is not being read."""
     warnings: list[str] = []
     """What is wrong, and stops no table."""
+    paused: str | None = None
+    """Why no table is judged, though the topics are read."""
+    held_back: Mapping[str, str] = {}
+    """Topics whose tables are not judged, with the reason."""
+    clock_skews: Mapping[str, int] = {}
+    """How many microseconds the `connector`'s and the `loader`'s timestamps are ahead of our clock."""
     lag_records: int | None = None
     silent_since: int | None = None
     """The last sign of the connector's life, if that is longer ago than `max_silence`."""

@@ -35,7 +35,9 @@ class Survey(Struct):
     refused: dict[str, str] = {}
     """Topics that we may not read, with the reason."""
     spans: dict[Partition, tuple[int, int]] = {}
-    """The first offset, and the one after the last."""
+    """The first offset, and the one after the last that can be read."""
+    written: dict[Partition, int] = {}
+    """The offset after the last record. It is higher while records wait behind an open transaction."""
     sink: dict[Partition, int] | None = None
     """What the sink's group has committed; None if the brokers know no such group."""
     sink_error: str | None = None
@@ -54,7 +56,7 @@ class TopicWatcher:
         committed = settings.get("isolation.level", "read_committed") == "read_committed"
         self._isolation = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
 
-    def keep_surveying(self, stop: threading.Event) -> None:
+    def keep_watching(self, stop: threading.Event) -> None:
         pause = 0.0
         while not stop.wait(pause):
             began = time.monotonic()
@@ -79,8 +81,12 @@ class TopicWatcher:
         self._admin.poll(0)
         partitions = self._partitions(survey)
         if partitions:
-            specs = (OffsetSpec.earliest(), OffsetSpec.latest())  # type: ignore[no-untyped-call]
-            firsts, ends = (self._offsets(partitions, spec) for spec in specs)
+            earliest, latest = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
+            firsts = self._offsets(partitions, earliest, self._isolation)
+            # This end is asked for first, so that a record which comes between the two questions is not held back.
+            survey.written = ends = self._offsets(partitions, latest, IsolationLevel.READ_UNCOMMITTED)
+            if self._isolation == IsolationLevel.READ_COMMITTED:
+                ends = self._offsets(partitions, latest, self._isolation)
             survey.spans = {partition: (firsts[partition], ends[partition]) for partition in partitions}
             if self._sink_group:
                 self._survey_sink(survey, self._sink_group)
@@ -110,9 +116,11 @@ class TopicWatcher:
                 partitions += [(topic, partition.id) for partition in description.partitions]
         return partitions
 
-    def _offsets(self, partitions: Collection[Partition], spec: OffsetSpec) -> dict[Partition, int]:
+    def _offsets(
+        self, partitions: Collection[Partition], spec: OffsetSpec, isolation: IsolationLevel
+    ) -> dict[Partition, int]:
         asked = {TopicPartition(*partition): spec for partition in partitions}
-        futures = self._admin.list_offsets(asked, isolation_level=self._isolation, request_timeout=_TIMEOUT_S)
+        futures = self._admin.list_offsets(asked, isolation_level=isolation, request_timeout=_TIMEOUT_S)
         return {(asked.topic, asked.partition): future.result().offset for asked, future in futures.items()}
 
     def _survey_sink(self, survey: Survey, group: str) -> None:

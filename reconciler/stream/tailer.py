@@ -17,11 +17,13 @@ from reconciler.core.plan import Plan
 from reconciler.core.routes import TableName
 from reconciler.plugins import open_format
 from reconciler.stream.acks import AckReader
+from reconciler.stream.backlogs import Backlogs
 from reconciler.stream.feeds import Feed, Target, Topic, topics_of
 from reconciler.stream.health import StreamHealth
-from reconciler.stream.partitions import MESSAGES_PER_POLL, PartitionLane, Partitions
+from reconciler.stream.kafka import open_consumer
+from reconciler.stream.partitions import MESSAGES_PER_POLL, Partitions, SkippedRecords
 from reconciler.stream.rejections import Rejections
-from reconciler.stream.survey import Survey, TopicWatcher
+from reconciler.stream.survey import Partition, Survey, TopicWatcher
 from reconciler.stream.timeline import Timeline
 from reconciler.verdict.observations import ACK_WAIT_US, Change, MissedRecords, Note, Observation, SinkOffsets, Truncate
 
@@ -44,10 +46,10 @@ class Memory(Struct):
 
 
 class Tailer:
-    """Belongs to one thread, and never blocks on Kafka. Another thread runs `surveyor.keep_surveying`."""
+    """Belongs to one thread, and never blocks on Kafka. Another thread runs `topic_watcher.keep_watching`."""
 
     def __init__(self, name: str, pipeline: Pipeline, kafka: Mapping[str, str], notes: Mapping[str, bytes]) -> None:
-        self.surveyor = TopicWatcher(kafka, pipeline.sink_group)
+        self.topic_watcher = TopicWatcher(kafka, pipeline.sink_group)
         self.rejections = Rejections()
         self.targets: dict[str, Target] = {}
         """By the plan's id."""
@@ -59,10 +61,11 @@ class Tailer:
         self.memory = msgspec.msgpack.decode(notes[self._note], type=Memory) if self._note in notes else Memory()
         self._format = open_format(pipeline.format, pipeline.debezium, pipeline.schema_registry)
         self._heartbeats = self._format.heartbeat_topic(pipeline.changes or "") if pipeline.max_silence else None
-        self._changes = Partitions(kafka, f"{name}/changes/", notes)
-        self._acks = (
-            Partitions({**_ACK_DEFAULTS, **kafka}, f"{name}/acks/", notes, ACK_WAIT_US) if pipeline.acks else None
-        )
+        self._changes = Partitions(open_consumer(kafka), f"{name}/changes/", notes)
+        self._acks: Partitions | None = None
+        if pipeline.acks:
+            self._acks = Partitions(open_consumer({**_ACK_DEFAULTS, **kafka}), f"{name}/acks/", notes, ACK_WAIT_US)
+        self._backlogs = Backlogs(self._changes, self._acks)
         self._ack_reader = AckReader(pipeline.acks.fields if pipeline.acks else {}, self._reject_ack)
         self._message: Any = None
         self._sink_offsets: dict[str, dict[int, int]] = {}
@@ -78,7 +81,7 @@ class Tailer:
         self._ack_reader.watch(self.targets.values())
         self._sink_offsets.clear()
         others = (self._pipeline.acks.topic if self._pipeline.acks else None, self._heartbeats)
-        self.surveyor.topics = frozenset(filter(None, (*self._topics, *others)))
+        self.topic_watcher.topics = frozenset(filter(None, (*self._topics, *others)))
         observations: list[Observation] = [*self._changes.forget(keep=self._topics.__contains__)]
         added_ids = {plan.id for plan in added}
         for target in self.targets.values():
@@ -108,7 +111,7 @@ class Tailer:
         if not self.targets:
             return timeline.release((), now)
         before = msgspec.structs.astuple(self.memory)
-        observations = self._follow(self.surveyor.latest)
+        observations = self._follow(self.topic_watcher.latest, now)
         if self.survey is None:
             return observations, 0
         self.saturated = False
@@ -119,7 +122,7 @@ class Tailer:
                 read(partitions, now)
         lanes = [lane for partitions, _ in sides for lane in partitions.lanes.values()]
         observations += self._gaps()
-        complete = self.survey.asked >= self.surveyor.topics and (self._acks is None or self.memory.acks_from)
+        complete = self.survey.asked >= self.topic_watcher.topics and (self._acks is None or self.memory.acks_from)
         # Acknowledgements that we may not read are no evidence against the loader.
         ready, frontier = timeline.release(lanes, self.survey.at if complete and not self._acks_refused() else 0)
         observations += ready
@@ -134,7 +137,7 @@ class Tailer:
         return self.memory.acks_from
 
     def health(self) -> StreamHealth:
-        survey, unreachable = self.survey, self.surveyor.error
+        survey, unreachable = self.survey, self.topic_watcher.error
         sides = [partitions for partitions in (self._changes, self._acks) if partitions]
         errors = (error for partitions in sides for error in partitions.errors.values())
         health = StreamHealth(
@@ -150,6 +153,9 @@ class Tailer:
         health.refused, health.absent = survey.refused, survey.asked - survey.ids.keys() - survey.refused.keys()
         health.any_topic_exists = bool(survey.ids)
         health.lag_records = None if unreachable else sum(partitions.lag(survey) for partitions in sides)
+        health.clock_skews = self._backlogs.skews()
+        health.paused = self._backlogs.why_no_table_is_judged(survey.at)
+        health.held_back = self._backlogs.why_topics_are_not_judged(survey.at)
         health.warnings = [survey.sink_error] if survey.sink_error else []
         if acks and acks.topic in health.absent:
             health.warnings.append(f"the topic {acks.topic} does not exist yet; check acks.topic")
@@ -166,20 +172,20 @@ class Tailer:
         reason = self.survey.refused.get(topic) if self.survey else None
         return reason and f"{topic} cannot be read: {reason}; grant Describe and Read on it"
 
-    def _follow(self, survey: Survey | None) -> list[Observation]:
+    def _follow(self, survey: Survey | None, now: int) -> list[Observation]:
         if survey is None or survey is self.survey or self._waiting:
             return []
         self.survey, memory = survey, self.memory
         skip = self._pipeline.start == "latest" and not memory.first_run
         memory.first_run = memory.first_run or survey.at
-        self._changes.follow(survey, self._topics, skip)
-        if self._acks and self._pipeline.acks:
-            self._acks.follow(survey, (self._pipeline.acks.topic,), skip)
+        tables = {name: [target.id for target in topic.targets] for name, topic in self._topics.items()}
+        ack_topic = self._pipeline.acks.topic if self._pipeline.acks else ""
+        backlogs = self._backlogs.follow(survey, tables, ack_topic, skip, now)
         signs = {*self._topics, self._heartbeats}
         records = sum(end for (topic, _), (_, end) in survey.spans.items() if topic in signs)
         if records != memory.records or not memory.alive_at:
             memory.records, memory.alive_at = records, survey.at
-        return self._sink_moves(survey)
+        return [*backlogs, *self._sink_moves(survey)]
 
     def _sink_moves(self, survey: Survey) -> list[Observation]:
         if survey.sink is None:
@@ -201,11 +207,7 @@ class Tailer:
         for topic, partition, lane, run, offsets in changes.runs(messages):
             decoded, feeds = self._decode(self._topics[topic], run)
             if decoded:
-                times = lane.dates(_record_times(run[: len(decoded)]), now)
-                if not lane.first_at:
-                    lane.first_at = times[0] or lane.dates([now], now)[0]
-                    times = [max(at, lane.first_at) for at in times]
-                lane.next_offset = offsets[len(decoded) - 1] + 1
+                times = lane.take(offsets[: len(decoded)], _record_times(run[: len(decoded)]), now)
                 lane.offsets += compress(offsets, decoded)
                 records = compress(zip(times, offsets, decoded, feeds, strict=False), decoded)
                 lane.observations += [
@@ -245,9 +247,7 @@ class Tailer:
         messages, read = acks.poll(), self._ack_reader.read
         self.saturated |= len(messages) == MESSAGES_PER_POLL
         for _, _, lane, run, offsets in acks.runs(messages):
-            times = lane.dates(_record_times(run), now)
-            lane.first_at = lane.first_at or times[0] - lane.wait_us or now
-            lane.next_offset = offsets[-1] + 1
+            times = lane.take(offsets, _record_times(run), now)
             add, add_offset = lane.observations.append, lane.offsets.append
             for self._message, offset, at in zip(run, offsets, times, strict=True):
                 for observation in read(self._message.value() or b"[]", at):
@@ -258,17 +258,16 @@ class Tailer:
         self.rejections.add(target.plan.name if target else None, self._message, error)
 
     def _gaps(self) -> list[Observation]:
-        """Skipped records end at the partition's next record, so they can be reported only once that has come."""
         gaps: list[Observation] = []
-        for (topic, partition), lane in self._changes.lanes.items():
-            if lane.skipped is not None and lane.first_at:
-                gaps += self._report_skipped(topic, partition, lane, self._topics[topic].targets, acks=False)
+        for partition, skipped, until in self._changes.take_skipped():
+            _log_skipped(partition, skipped)
+            gaps += [skipped.of_changes(target.id, until) for target in self._topics[partition[0]].targets]
         if self._acks is None:
             return gaps
+        for partition, skipped, until in self._acks.take_skipped():
+            _log_skipped(partition, skipped)
+            gaps += [skipped.of_acks(table, until) for table in self.targets]
         lanes = self._acks.lanes
-        for (topic, partition), lane in lanes.items():
-            if lane.skipped is not None and lane.first_at:
-                gaps += self._report_skipped(topic, partition, lane, self.targets.values(), acks=True)
         if not self.memory.acks_from and self.survey and all(lane.first_at for lane in lanes.values()):
             self.memory.acks_from = min([self.survey.at, *(lane.first_at for lane in lanes.values())])
             gaps += self._before_acks()
@@ -277,19 +276,12 @@ class Tailer:
     def _before_acks(self) -> list[Observation]:
         return [MissedRecords(self.memory.acks_from - 1, target.id, acks=True) for target in self.targets.values()]
 
-    def _report_skipped(
-        self, topic: str, partition: int, lane: PartitionLane, targets: Collection[Target], acks: bool
-    ) -> list[Observation]:
-        skipped, lane.skipped = lane.skipped, None
-        assert skipped is not None
-        if skipped.restarted:
-            log.warning("%s partition %d was deleted or cut back, and is read again from its start", topic, partition)
-        elif skipped.lost:
-            log.warning(
-                "%s partition %d lost %d records to retention before we read them", topic, partition, skipped.lost
-            )
-        restarted = skipped.restarted and not acks
-        return [MissedRecords(lane.first_at - 1, target.id, acks, skipped.lost, restarted) for target in targets]
+
+def _log_skipped(partition: Partition, skipped: SkippedRecords) -> None:
+    if skipped.restarted:
+        log.warning("%s partition %d was deleted or cut back, and is read again from its start", *partition)
+    elif skipped.lost:
+        log.warning("%s partition %d lost %d records to retention before we read them", *partition, skipped.lost)
 
 
 def _record_times(run: list[Message]) -> list[int]:

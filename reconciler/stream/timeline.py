@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from heapq import heappop, heappush
-from itertools import accumulate, count
+from itertools import count
 from operator import attrgetter
 
 from reconciler.verdict.observations import Observation
@@ -14,29 +14,17 @@ _AT = attrgetter("at")
 class Lane:
     """One partition. Its observations are appended in order of time, each beside the offset of its record."""
 
-    __slots__ = ("next_offset", "observations", "offsets", "read_to", "wait_us")
+    __slots__ = ("next_offset", "observations", "offsets")
 
-    def __init__(self, next_offset: int, read_to: int = 0, wait_us: int = 0) -> None:
+    def __init__(self, next_offset: int) -> None:
         self.next_offset = next_offset
-        self.read_to = read_to
-        """No record that is still to come will be dated before this."""
-        self.wait_us = wait_us
-        """How much later than its records the lane's observations are dated."""
         self.observations: list[Observation] = []
         self.offsets: list[int] = []
 
-    def dates(self, records_us: list[int], now: int) -> list[int]:
-        """The times of the next records. They never run backwards, nor ahead of our own clock."""
-        times = [self.read_to, *records_us]
-        if times != sorted(times) or times[-1] > now:
-            times = list(accumulate((min(at, now) for at in records_us), max, initial=self.read_to))
-        self.read_to, wait_us = times[-1], self.wait_us
-        return [at + wait_us for at in times[1:]] if wait_us else times[1:]
-
-    def confirm_end(self, end_offset: int, at: int) -> None:
-        """The partition ended at `end_offset` at that time."""
-        if self.next_offset >= end_offset:
-            self.read_to = max(self.read_to, at)
+    @property
+    def complete_to(self) -> int:
+        """No observation that is still to come will be dated before this."""
+        raise NotImplementedError
 
     @property
     def resume_offset(self) -> int:
@@ -62,7 +50,7 @@ class Timeline:
         `known_at` is when these lanes were last known to be all that there are.
         """
         lanes = list(lanes)
-        frontier = min([known_at, *(lane.read_to + lane.wait_us for lane in lanes)])
+        frontier = min([known_at, *(lane.complete_to for lane in lanes)])
         ready: list[Observation] = []
         for lane in lanes:
             if lane.observations and (end := bisect_right(lane.observations, frontier, key=_AT)):

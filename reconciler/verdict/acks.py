@@ -56,6 +56,8 @@ def apply_watermark(table: WatchedTable, record: Record) -> None:
 def _acknowledge(table: WatchedTable, record: Record, pending: Pending, ack: Ack | EarlyAck, at: int) -> None:
     """Rule 3: the latest version settles the key, and any other shows that the loader is alive."""
     change = record.change
+    if ack.at - ACK_WAIT_US < change.at and same(ack.version, change.version, table.plan.unit_us):
+        clocks.note_ack_lead(table, change.at, ack.at - ACK_WAIT_US)
     if ack.error is not None:
         pending.error = ack.error[:MAX_ERROR_CHARACTERS]
     elif ack.offset >= change.offset and ack.partition in (change.partition, -1) and not change.truncate:

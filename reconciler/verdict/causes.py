@@ -1,6 +1,7 @@
 """Which hop lost a row. Where the evidence does not say, the cause is unknown."""
 
 from reconciler.core.versions import ABSENT, NULL, UNKNOWN, Version, same
+from reconciler.verdict import evidence
 from reconciler.verdict.records import (
     DIFFERS,
     DUPLICATE,
@@ -43,7 +44,7 @@ def cause_of_difference(
 def _would_have_reached_us(table: WatchedTable, record: Record, source: Version) -> bool:
     """Whether the change that gave the source this state would be in the ledger, had it reached the topic."""
     state = table.state
-    if source > UNKNOWN and source != NULL and source > state.covered_from:
+    if source > UNKNOWN and source != NULL and source > evidence.highest_missed_version(table):
         return True
     if record.change.at:
         return record.change.at >= state.covered_from

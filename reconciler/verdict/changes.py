@@ -5,7 +5,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from reconciler.core.versions import ABSENT, NULL, SECOND, UNKNOWN, Version, same
-from reconciler.verdict import acks, clocks
+from reconciler.verdict import acks, clocks, evidence
 from reconciler.verdict.observations import Change, Truncate
 from reconciler.verdict.pending import first_queue, look_again_soon, reread_finding_soon, settle
 from reconciler.verdict.records import (
@@ -58,6 +58,7 @@ def _take_as_latest(table: WatchedTable, record: Record, event: Change) -> None:
         version = former.version
     highest, tie = max(version, former.highest), _is_tie(table, record, version)
     record.change = LatestChange(version, event.at, event.partition, event.offset, event.position, highest, tie)
+    table.state.highest_version = max(table.state.highest_version, version)
     record.loaded, record.muted, record.forget_from = False, None, 0
     pending = record.pending = _keep_oldest_age(table, record, former)
     pending.repeats_seen |= same(version, record.seen, table.plan.unit_us) and (tie or record.seen > UNKNOWN)
@@ -74,9 +75,8 @@ def _is_tie(table: WatchedTable, record: Record, version: Version) -> bool:
     """Rule 9: whether an earlier change of the key may have had this version."""
     if version == NULL or version <= UNKNOWN or version < record.change.highest + version_margin(table):
         return True
-    # A change that never reached us may have had any version up to its own time.
-    covered_from = table.state.covered_from
-    return version <= covered_from and (record.change.at < covered_from or record.pending is not None)
+    may_follow_missed_change = record.change.at < table.state.covered_from or record.pending is not None
+    return may_follow_missed_change and version <= evidence.highest_missed_version(table)
 
 
 def _keep_oldest_age(table: WatchedTable, record: Record, former: LatestChange) -> Pending:
@@ -104,7 +104,7 @@ def _may_be_loaded_unannounced(
     table: WatchedTable, pending: Pending, former: LatestChange, change: LatestChange
 ) -> bool:
     """Whether the earlier changes may all be loaded, with no acknowledgement to come that would say so."""
-    if former.at <= table.state.blind_until or pending.claimed:
+    if evidence.may_precede_acks(table, former) or pending.claimed:
         return True
     if table.state.watermarks:
         return change.partition != former.partition

@@ -31,6 +31,14 @@ def note_backlog(table: WatchedTable, backlog: Backlog, clock: int) -> None:
     table.state.backlogs = stretches
 
 
+def note_ack_lead(table: WatchedTable, changed_at: int, acked_at: int) -> None:
+    """Rule 2: the loader's clock says where acknowledgements begin, so changes are compared with that less the skew."""
+    state = table.state
+    if changed_at - acked_at > state.ack_lead_us and in_one_backlog(table, state.blind_until, changed_at):
+        backlog_end = max(until for since, until in state.backlogs if since <= state.blind_until)
+        state.ack_lead_us = max(min(changed_at - acked_at, backlog_end - state.blind_until), 0)
+
+
 def known_through(table: WatchedTable, at: int) -> int:
     """Rule 2: the time up to which all that happened is dated before `at`. In a backlog, that is its start."""
     for since, until in table.state.backlogs:

@@ -1,19 +1,28 @@
 """What evidence about a key is to be had. The rules ask this before they trust the lack of any."""
 
 from reconciler.core.plan import Plan
-from reconciler.core.versions import ABSENT, SECOND
+from reconciler.core.versions import ABSENT, SECOND, Version
 from reconciler.verdict.records import LatestChange, WatchedTable
 
 
 def ack_may_be_lost(table: WatchedTable, change: LatestChange) -> bool:
     """Rule 6: whether this change may be loaded, with no acknowledgement that could have reached us."""
-    state = table.state
-    return (change.truncate and not state.watermarks) or change.at <= state.blind_until
+    return (change.truncate and not table.state.watermarks) or may_precede_acks(table, change)
+
+
+def may_precede_acks(table: WatchedTable, change: LatestChange) -> bool:
+    """Rule 6: whether its acknowledgement may have come before the first that reached us."""
+    return change.at <= table.state.blind_until + table.state.ack_lead_us
 
 
 def later_change_may_be_lost(table: WatchedTable, change: LatestChange) -> bool:
     """Rule 6: whether the source may have moved on by a change that vanished unread."""
     return change.at <= table.state.lost_until
+
+
+def highest_missed_version(table: WatchedTable) -> Version:
+    """A change that never reached us may have had any version up to its own time."""
+    return max(table.state.covered_from, table.state.missed_versions_to)
 
 
 def offset_will_be_acked(table: WatchedTable, change: LatestChange) -> bool:

@@ -121,6 +121,8 @@ class MissedRecords(_Observation, tag=10):
     """Records that vanished unread. 0 for those that were gone before we first looked."""
     restarted: bool = False
     """The change topic was made again, so its old offsets mean nothing."""
+    versions_to: int = 0
+    """The highest version that such a change can have had, if that is above `at`."""
 
 
 class Mute(_Observation, tag=11):

@@ -54,10 +54,11 @@ def sink_moved(table: WatchedTable, event: SinkOffsets) -> None:
 
 def missed_records(table: WatchedTable, event: MissedRecords) -> None:
     state = table.state
-    if event.acks:
-        state.blind_until = max(state.blind_until, event.at)
-    else:
+    if event.at > state.blind_until and (event.acks or event.lost_offsets or event.restarted):
+        state.blind_until, state.ack_lead_us = max(event.at, state.blind_until + state.ack_lead_us), 0
+    if not event.acks:
         state.covered_from = max(state.covered_from, event.at)
+        state.missed_versions_to = max(state.missed_versions_to, event.versions_to)
     if event.restarted:
         state.restarted_at, state.sink_offsets, state.sink_history = event.at, None, []
         state.offsets.clear()
@@ -65,7 +66,6 @@ def missed_records(table: WatchedTable, event: MissedRecords) -> None:
     if event.lost_offsets or event.restarted:
         state.lost_offsets += event.lost_offsets
         state.sweep_wanted_at = event.at
-        state.blind_until = max(state.blind_until, event.at)
         if not event.acks:
             state.lost_until = max(state.lost_until, event.at)
 

@@ -163,6 +163,9 @@ OF_PIPELINE: tuple[Metric[PipelineVitals], ...] = (
     _single("pipeline_errors", "Errors that concern the whole pipeline.", lambda p: len(p.errors)),
     _single("consumer_lag_records", "Records that the daemon has yet to read.", lambda p: p.lag_records),
     _single("consumer_lag_seconds", "How far the verdicts are behind the clock.", lambda p: p.lag_seconds),
+    _by(
+        "clock_skew_seconds", "clock", "How far its timestamps are ahead of our clock.", lambda p: p.clock_skew_seconds
+    ),
     _single("lookup_billed_bytes", "Bytes that the warehouse has billed today.", lambda p: p.billed_bytes_today),
 )
 OF_PROCESS: tuple[Metric[Vitals], ...] = (

@@ -39,7 +39,7 @@ class Tailer:
                 lane.observations.append(change)
                 lane.offsets.append(change.offset)
                 self._sent = lane.next_offset = change.offset + 1
-        lane.read_to = now
+        lane.dating.read_to = now
         outbox.broadcast(Mark([self._slot], outbox.release([lane], now)[1]))
         return messages.pack(Batch("shop", 0, outbox.take()[0]))
 

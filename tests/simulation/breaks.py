@@ -4,10 +4,11 @@ import sys
 
 from reconciler.core.versions import ABSENT, same
 from reconciler.ledger.buffer import WriteBuffer
-from reconciler.stream.timeline import Lane, Timeline
-from reconciler.verdict import acks, changes, differences, evidence, pending, reads
+from reconciler.stream.dating import Dating
+from reconciler.stream.partitions import SkippedRecords
+from reconciler.stream.timeline import Timeline
+from reconciler.verdict import acks, changes, clocks, differences, evidence, pending, reads
 from reconciler.verdict.records import DEADLINE, MISSING, Pending, Schedule
-from tests.simulation import ports
 
 
 def instead(patch, owner, name):
@@ -31,10 +32,22 @@ def updated_at_decides_the_order(patch):
             change(table, record, event)
 
 
-def acks_do_not_wait_for_clock_skew(patch):
-    @instead(patch, ports, "PartitionLane")
-    def _(lane, name, bookmark, wait_us):
-        return lane(name, bookmark, 0)
+def an_early_ack_is_dropped(patch):
+    patch(acks, "_may_be_early", lambda *_: False)
+
+
+def an_early_ack_of_a_tie_is_dropped(patch):
+    @instead(patch, acks, "_may_be_early")
+    def _(may_be_early, table, record, ack):
+        return (ack.offset >= 0 or ack.version > record.change.highest) and may_be_early(table, record, ack)
+
+
+def timestamps_decide_deadlines_in_a_backlog(patch):
+    patch(clocks, "known_through", lambda table, at: at)
+
+
+def timestamps_decide_where_lost_acks_end(patch):
+    patch(SkippedRecords, "_by_any_clock", lambda skipped, until: until)
 
 
 def a_read_overtakes_the_changes_that_it_saw(patch):
@@ -44,7 +57,7 @@ def a_read_overtakes_the_changes_that_it_saw(patch):
 
 
 def a_silent_partition_stops_the_clock(patch):
-    patch(Lane, "confirm_end", lambda *_: None)
+    patch(Dating, "_pass", lambda *_: None)
 
 
 def an_older_ack_is_no_sign_of_life(patch):
@@ -130,7 +143,14 @@ def a_tie_is_not_counted(patch):
 
 BY_RULE = {
     1: [updated_at_decides_the_order],
-    2: [acks_do_not_wait_for_clock_skew, a_read_overtakes_the_changes_that_it_saw, a_silent_partition_stops_the_clock],
+    2: [
+        an_early_ack_is_dropped,
+        an_early_ack_of_a_tie_is_dropped,
+        timestamps_decide_deadlines_in_a_backlog,
+        timestamps_decide_where_lost_acks_end,
+        a_read_overtakes_the_changes_that_it_saw,
+        a_silent_partition_stops_the_clock,
+    ],
     3: [an_older_ack_is_no_sign_of_life, a_late_ack_unsettles],
     4: [a_key_is_as_old_as_its_latest_change],
     5: [deadlines_go_by_our_own_clock],

@@ -151,7 +151,7 @@ class Daemon:
         else:
             ledger = ClusterLedger(shards, len(shards), Transport(shards, self._batches), lambda table: None)
         self._engine = engine = Engine(lambda: self.now, ledger)
-        stream = Stream(self.world, self._id, ledger.notes("shop/"), self.now) if self.setup.stream else None
+        stream = Stream(self.world, self._id, ledger.notes("shop/")) if self.setup.stream else None
         reads = (port(self.world, self._random, engine.clock) for port in (Readers, Scanner))
         engine.start("shop", SETTINGS, Ports(Catalogue(self.plan), stream, *reads, ByteBudget(0)))
         self._pipeline, self._revisions = engine.pipelines["shop"], [None] * len(shards)
@@ -172,20 +172,22 @@ class Daemon:
         states = self._states()
         return {"ties": sum(s.ties for s in states), "gaps": any(s.lost_offsets or s.covered_from for s in states)}
 
-    def _partitions(self):
-        return self._pipeline.ports.stream.partitions if self.setup.stream else []
+    def _lanes(self):
+        return self._pipeline.ports.stream.lanes() if self.setup.stream else []
 
     def _is_idle(self):
         if self._engine is None or self._pipeline.sweeps.is_sweeping(self.plan):
             return False
-        if self._pipeline.lookups.tables[self._id].taken or any(p.lane.observations for p in self._partitions()):
+        if self._pipeline.lookups.tables[self._id].taken or any(lane.observations for lane, _, _ in self._lanes()):
             return False
         states = self._states()
-        return states and all(s.counts.keys() <= {layout.LIVE, FORGET} and not s.sweep_wanted_at for s in states)
+        return states and all(
+            s.counts.keys() <= {layout.LIVE, layout.EARLY_ACKS, FORGET} and not s.sweep_wanted_at for s in states
+        )
 
     def _next_news(self):
         """Skipping the turns in which nothing can happen halves the cost of a seed."""
-        records = [p.log[p.lane.next_offset].at for p in self._partitions() if p.lane.next_offset < len(p.log)]
+        records = [log[lane.next_offset].at for lane, _, log in self._lanes() if lane.next_offset < len(log)]
         return min([END, self._next_recheck(), *records])
 
     def _report(self, shards):

@@ -3,7 +3,7 @@
 from functools import cached_property
 from itertools import takewhile
 
-from tests.simulation.setup import BEGIN, GRACE, MAX_READ, MAX_SKEW, MAX_TICK, REPAIR, S
+from tests.simulation.setup import BEGIN, GRACE, MAX_READ, MAX_TICK, REPAIR, S
 
 FINDINGS = ("missing", "stale", "extra", "differs", "duplicate")
 WAIT = 5 * S
@@ -19,6 +19,7 @@ class KeyFacts:
     def __init__(self, world, key):
         self.world, self.setup, self.key = world, world.setup, key
         self.events = [event for event in world.events if event.write.key in (key, None)]
+        self.skew = self.setup.dating_error
         self.held = world.warehouse[key]
         self.receipts = sorted((receipt for log in world.ack_topic for receipt in log), key=lambda r: r.at)
         self.claims = [r for r in self.receipts if r.event.write.key == key and not r.error]
@@ -82,7 +83,7 @@ class KeyFacts:
             life += [r.at for r in self.receipts if r.event.partition == self.key % self.setup.partitions]
         for event in self.events:
             if event.at < REPAIR and not self.is_tie(event):
-                ends = [at for at in life if at > event.at - WAIT - 2 * MAX_SKEW - MAX_TICK]
+                ends = [at for at in life if at > event.at - WAIT - 2 * self.skew - MAX_TICK]
                 ends += [later.sent for later in self.events if later.order > event.order and self.is_tie(later)]
                 if self.world.warehouse_at(self.key, event.at).order < event.order:
                     yield event.at, min([REPAIR, *ends])
@@ -120,7 +121,7 @@ class KeyFacts:
             return "silent"
         if self._was_removed("changes", last.at) or (last.write.key is None and self._changes_were_removed()):
             return "rule 6: the change was removed by retention"
-        acks_whole = setup.acks and last.sent - MAX_SKEW > self._acks_from()
+        acks_whole = setup.acks and last.sent - self.skew > self._acks_from()
         acks_whole = acks_whole and (last.write.key is not None or setup.acks == "watermark")
         if tie := self.is_tie(last) and self._why_a_tie_is_blind(last, acks_whole):
             return tie
@@ -145,23 +146,23 @@ class KeyFacts:
         if self.setup.sweeps:
             return False
         return (
-            last.write.key is None or self._was_removed("changes", last.at) or last.sent < self._acks_from() + MAX_SKEW
+            last.write.key is None or self._was_removed("changes", last.at) or last.sent < self._acks_from() + self.skew
         )
 
     def _why_a_tie_is_blind(self, last, acks_whole):
         setup, version = self.setup, version_of(last.write.row)
-        later = [self.world.warehouse_at(self.key, last.sent - MAX_SKEW)]
-        later += [held for held in self.held if last.sent - MAX_SKEW < held.at < REPAIR]
+        later = [self.world.warehouse_at(self.key, last.sent - self.skew)]
+        later += [held for held in self.held if last.sent - self.skew < held.at < REPAIR]
         if setup.lookups and version == NO_ROW:
-            due = last.sent + GRACE - MAX_SKEW
+            due = last.sent + GRACE - self.skew
             gone = self.world.warehouse_at(self.key, due).row is None or any(h.at > due and not h.row for h in later)
             return gone and "rule 9: the row was gone at its deadline, and came back"
         if setup.lookups and setup.columns:
             return None
-        named = any(r.at < last.sent - MAX_SKEW and not self._was_removed("acks", r.at) for r in self.receipts)
+        named = any(r.at < last.sent - self.skew and not self._was_removed("acks", r.at) for r in self.receipts)
         if setup.acks in ("offset", "watermark") and acks_whole and named:
             return None
-        recent = [r for r in self.claims if last.sent - WAIT - 2 * MAX_SKEW - MAX_TICK < r.at < REPAIR]
+        recent = [r for r in self.claims if last.sent - WAIT - 2 * self.skew - MAX_TICK < r.at < REPAIR]
         if setup.acks != "watermark" and any(self._alike(version, self._claimed(r)) for r in recent):
             return "rule 9: a tie, and another change with its version was acknowledged"
         if (setup.lookups or setup.sweeps) and any(self._alike(version, version_of(held.row)) for held in later):
@@ -173,7 +174,7 @@ class KeyFacts:
         if held.accident:
             return True
         for event in self.events:
-            due = event.sent + GRACE - MAX_SKEW
+            due = event.sent + GRACE - self.skew
             if setup.sweeps:
                 due = min(due, (event.sent if event.replayed else event.write.at) + setup.confirm)
             if event.order > held.order and due <= at:
@@ -191,7 +192,7 @@ class KeyFacts:
         return setup.acks != "plain" and any(event.sent <= at and self.is_tie(event) for event in self.events)
 
     def _is_unacknowledged(self, at):
-        overdue = [event for event in self.events if event.sent + GRACE - 2 * MAX_SKEW <= at]
+        overdue = [event for event in self.events if event.sent + GRACE - 2 * self.skew <= at]
         if self.setup.acks != "watermark":
             overdue = [event for event in overdue if event.write.key is not None]
         return bool(overdue) and not self._is_acknowledged(overdue[-1], at)
@@ -229,7 +230,7 @@ class KeyFacts:
             return True
         past = reversed([event for event in self.events if event.at <= at])
         *_, first = takewhile(lambda event: self._alike(version, version_of(event.write.row)), past)
-        recent = [r for r in self.claims if first.sent - WAIT - 2 * MAX_SKEW - MAX_TICK < r.at <= at]
+        recent = [r for r in self.claims if first.sent - WAIT - 2 * self.skew - MAX_TICK < r.at <= at]
         claimed = self.setup.acks != "watermark" and any(self._alike(version, self._claimed(r)) for r in recent)
         seen = [self._claimed(r) for r in self.claims if r.at <= at] + [
             version_of(h.row) for h in self.held if h.at <= at
@@ -250,7 +251,7 @@ class KeyFacts:
         claims = [r for r in self.claims if r.at < at and not self._was_removed("acks", r.at)]
         if not claims:
             return [NO_ROW]
-        last = [r for r in claims if r.at > claims[-1].at - MAX_TICK - MAX_SKEW]
+        last = [r for r in claims if r.at > claims[-1].at - MAX_TICK - self.skew]
         versions = [self._claimed(r) for r in (*last, max(claims, key=lambda r: r.event.order))]
         return versions + [NO_ROW] * any(self._was_removed("changes", r.event.at) for r in claims)
 
@@ -258,7 +259,7 @@ class KeyFacts:
         if self.setup.acks != "watermark":
             return any(self._alike(version, claimed) for claimed in self._last_acknowledged())
         passed = [event for event in self.events if self._is_acknowledged(event, REPAIR)]
-        return not passed or passed[-1].write.row is None or passed[-1].sent - MAX_SKEW <= self._acks_from()
+        return not passed or passed[-1].write.row is None or passed[-1].sent - self.skew <= self._acks_from()
 
     def _claimed(self, receipt):
         return receipt.version if receipt.event.write.row else NO_ROW
@@ -271,7 +272,7 @@ class KeyFacts:
                 first_run = max(first_run, stop + MAX_TICK)
         if self._changes_were_removed() or any(self._was_removed("acks", r.at) for r in self.receipts):
             return self._up_again()
-        return min(first_run, self.receipts[0].at + MAX_SKEW) if self.receipts else first_run
+        return min(first_run, self.receipts[0].at + self.skew) if self.receipts else first_run
 
     def _up_again(self):
         """When every topic could be read again after the removal."""
@@ -292,7 +293,7 @@ class KeyFacts:
         for start, stop, what in reversed(self.setup.outages):
             if what in ("changes", "acks") and start < unread_from <= stop + 2 * MAX_TICK:
                 unread_from = start
-        return at > unread_from - WAIT - MAX_SKEW - 2 * MAX_TICK
+        return at > unread_from - WAIT - self.skew - 2 * MAX_TICK
 
     def _alike(self, a, b):
         """Whether one could be the other after a cut or a rounding."""

@@ -2,16 +2,16 @@
 
 from bisect import bisect_left, bisect_right
 
-import msgspec
-
 from reconciler.core.errors import DatabaseError
 from reconciler.core.versions import ABSENT, NULL, same
 from reconciler.discovery import Discovery
 from reconciler.lookup.budget import OverBudgetError
 from reconciler.lookup.reader import Answer
 from reconciler.lookup.schedule import Outcome
+from reconciler.stream.backlogs import Backlogs
 from reconciler.stream.health import StreamHealth
-from reconciler.stream.partitions import Bookmark, PartitionLane
+from reconciler.stream.partitions import Partitions
+from reconciler.stream.survey import Survey
 from reconciler.verdict.observations import (
     ACK_WAIT_US,
     Ack,
@@ -38,36 +38,32 @@ class Catalogue:
         """The world's table never changes."""
 
 
-class Partition:
-    """A log, and the tailer's place in it."""
+class Consumer:
+    """Stands in for Kafka's. The stream below reads the world's logs itself."""
 
-    def __init__(self, topic, number, log, notes):
-        self.topic, self.log = topic, log
-        name = f"shop/{topic}/orders/{number}"
-        stored = msgspec.msgpack.decode(notes[name], type=Bookmark) if name in notes else None
-        self.lane = PartitionLane(name, stored or Bookmark(0, 0, ""), ACK_WAIT_US if topic == "acks" else 0)
-        self.stored = stored and stored.offset
-        self.skipped, self.first_at = None, 0
+    def incremental_assign(self, partitions):
+        pass
 
 
 class Stream:
+    """The product's own partitions, bookmarks and dating, around the world's logs."""
+
     saturated = False
 
-    def __init__(self, world, table, notes, now):
+    def __init__(self, world, table, notes):
         self._world, self._setup, self._id = world, world.setup, table
         self._keys = [encoded(key) for key in world.keys]
-        self._sink = None
+        self._sink, self._surveyed_at = None, 0
         self.acks_from = int(notes.get("shop/stream", 0))
-        self.partitions = []
-        for topic, logs in (("changes", world.topic), ("acks", world.ack_topic)):
-            for number, log in enumerate(logs):
-                partition = Partition(topic, number, log, notes)
-                removed = world.removed.get(topic, 0)
-                first = bisect_left(log, removed, key=AT) if removed <= now else 0
-                if first > partition.lane.next_offset:
-                    partition.skipped = first - partition.lane.next_offset if partition.stored is not None else 0
-                    partition.lane.next_offset = first
-                self.partitions.append(partition)
+        self._logs = {("changes", n): log for n, log in enumerate(world.topic)}
+        self._logs |= {("acks", n): log for n, log in enumerate(world.ack_topic)}
+        changes = Partitions(Consumer(), "shop/changes/", notes)
+        acks = Partitions(Consumer(), "shop/acks/", notes, ACK_WAIT_US) if self._setup.acks else None
+        self._sides, self._backlogs = list(filter(None, (changes, acks))), Backlogs(changes, acks)
+
+    def lanes(self):
+        """Each with its topic and its log."""
+        return [(lane, name[0], self._logs[name]) for side in self._sides for name, lane in side.lanes.items()]
 
     def watch(self, plans, added, now):
         return [MissedRecords(now, plan.id, acks=True) for plan in added if self.acks_from]
@@ -76,48 +72,62 @@ class Stream:
         return StreamHealth()
 
     def turn(self, timeline, now):
-        batch = self._tail(now)
-        ready, frontier = timeline.release([partition.lane for partition in self.partitions], now)
-        batch += ready
-        for partition in self.partitions:
-            lane = partition.lane
-            if partition.stored != lane.resume_offset and partition.skipped is None:
-                partition.stored = lane.resume_offset
-                bookmark = Bookmark(partition.stored, max(min(lane.read_to, frontier - lane.wait_us), 0), "")
-                batch.append(Note(frontier, lane.name, msgspec.msgpack.encode(bookmark)))
-        return batch, frontier
+        if self._is_unreadable("acks", now) and "brokers_down" in self._setup.features:
+            return [], 0
+        # The real consumer may be ahead of the survey, or behind it.
+        self._read(now)
+        batch = self._survey(now) if now > self._surveyed_at else []
+        self._read(now)
+        batch += self._missed(now)
+        ready, frontier = timeline.release([lane for lane, _, _ in self.lanes()], now)
+        return batch + ready + [note for side in self._sides for note in side.bookmarks(frontier)], frontier
 
-    def _tail(self, now):
-        told = []
-        for partition in self.partitions:
-            if now < QUIET and self._setup.is_out(partition.topic, now):
-                continue
-            lane, end = partition.lane, bisect_right(partition.log, now, key=AT)
-            for offset in range(lane.next_offset, end):
-                record = partition.log[offset]
-                [at] = lane.dates([record.stamp], now)
-                partition.first_at = partition.first_at or lane.read_to
-                lane.observations.append((self._ack if partition.topic == "acks" else self._change)(record, at))
-                lane.offsets.append(offset)
-                lane.next_offset = offset + 1
-            lane.confirm_end(end, now)
-            partition.first_at = partition.first_at or now
-            if partition.skipped is not None:
-                told.append(
-                    MissedRecords(partition.first_at - 1, self._id, partition.topic == "acks", partition.skipped)
-                )
-                partition.skipped = None
-        if self._setup.acks and not self.acks_from:
-            self.acks_from = min(partition.first_at for partition in self.partitions if partition.topic == "acks")
-            if self.acks_from:
-                told.append(Note(now, "shop/stream", b"%d" % self.acks_from))
-                # A cluster's shards work this out from the workers' marks.
-                told += [MissedRecords(self.acks_from - 1, self._id, acks=True)] * (self._setup.shards == 1)
+    def _survey(self, now):
+        self._surveyed_at = now
+        survey = Survey(now, frozenset(("changes", "acks")), {"changes": "", "acks": ""})
+        for (topic, number), log in self._logs.items():
+            removed = self._world.removed.get(topic, 0)
+            first = bisect_left(log, removed, key=AT) if removed <= now else 0
+            survey.written[topic, number] = end = bisect_right(log, now, key=AT)
+            if topic == "changes" and "open_transaction" in self._setup.features and self._is_unreadable(topic, now):
+                began = next(start for start, _, what in self._setup.outages if what == topic)
+                end = max(bisect_left(log, began, key=AT), first)
+            survey.spans[topic, number] = first, end
+        told = self._backlogs.follow(survey, {"changes": [self._id]}, "acks", False, now)
         if self._setup.sink_group:
             sink = {number: self._world.committed(number, now) for number in range(self._setup.partitions)}
             if sink != self._sink:
                 self._sink = sink
                 told.append(SinkOffsets(now, self._id, sink))
+        return told
+
+    def _read(self, now):
+        for lane, topic, log in self.lanes():
+            if lane.next_offset == len(log) or log[lane.next_offset].at > now:
+                continue
+            if self._is_unreadable(topic, now):
+                continue
+            offsets = list(range(lane.next_offset, bisect_right(log, now, key=AT)))
+            records = log[offsets[0] : offsets[-1] + 1]
+            dates = lane.take(offsets, [record.stamp for record in records], now)
+            lane.observations += map(self._ack if topic == "acks" else self._change, records, dates)
+            lane.offsets += offsets
+
+    def _is_unreadable(self, topic, now):
+        return now < QUIET and self._setup.is_out(topic, now)
+
+    def _missed(self, now):
+        told = [
+            (skipped.of_acks if topic == "acks" else skipped.of_changes)(self._id, until)
+            for side in self._sides
+            for (topic, _), skipped, until in side.take_skipped()
+        ]
+        if self._setup.acks and not self.acks_from:
+            self.acks_from = min(lane.first_at for lane, topic, _ in self.lanes() if topic == "acks")
+            if self.acks_from:
+                told.append(Note(now, "shop/stream", b"%d" % self.acks_from))
+                # A cluster's shards work this out from the workers' marks.
+                told += [MissedRecords(self.acks_from - 1, self._id, acks=True)] * (self._setup.shards == 1)
         return told
 
     def _change(self, event, at):

@@ -17,8 +17,8 @@ ROCKSDB_EVERY = 100
 
 def run(seed, tell=None):
     """Returns the checker's counts, or raises. `tell` is given the run's story, a line at a time."""
-    random = Random(seed)
-    world = World(draw(random), random)
+    random, weather = Random(seed), Random(f"weather {seed}")
+    world = World(draw(random, weather), random, weather)
     with ExitStack() as stack:
         if seed % ROCKSDB_EVERY:
             stores = [MemoryStore() for _ in range(world.setup.shards)]

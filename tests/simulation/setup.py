@@ -13,7 +13,9 @@ END = REPAIR + 100 * S
 GRACE, LOOKUP_EVERY = 30 * S, 5 * S
 MAX_TICK, MAX_READ = 3 * S, 4 * S
 MAX_SKEW = 2 * S
-"""Of the connector's clock, and of the loader's, against ours."""
+"""Of the connector's clock, and of the loader's, against ours, unless the seed has CLOCK_FAULTS."""
+MAX_DATING_ERROR = 5 * S
+"""How far off a record's date may be while the daemon follows its topic, however wrong its timestamp."""
 
 QUIRKS = ("hot", "tied", "backward", "null", "deletes", "truncates")
 NUISANCES = ("replay", "repeated_acks", "reordered_acks", "lost_acks", "late_acks", "crashes", "retention")
@@ -21,6 +23,9 @@ OUTAGES = ("daemon", "changes", "acks", "budget", "warehouse", "source")
 LOSSES = ("dropped", "rejected", "slow", "dead")
 SILENT_LOSSES = ("lied", "uncaptured", "vanished", "ghost", "doubled", "corrupted")
 """Only a sweep can see these, so they are planted only where there is one."""
+CLOCK_FAULTS = ("skewed", "stepping", "wild")
+BAD_WEATHER = ("brokers_down", "open_transaction")
+"""The brokers do not answer in an outage of `acks`; an open transaction makes that of `changes`."""
 
 
 @dataclass
@@ -54,11 +59,17 @@ class Setup:
         always_looks = self.lookups and not any(what == "warehouse" for _, _, what in self.outages)
         return self.features.isdisjoint(("lost_acks", "late_acks")) or (always_looks and self.acks == "plain")
 
+    @property
+    def dating_error(self):
+        return MAX_SKEW if self.features.isdisjoint(CLOCK_FAULTS) else MAX_DATING_ERROR
+
     def is_out(self, what, at):
         return any(name == what and start <= at < stop for start, stop, name in self.outages)
 
 
-def draw(random):
+def draw(random, weather):
+    """Clock faults and bad weather come from their own source, so a seed's workload is the same with and without."""
+
     def chance(p):
         return random.random() < p
 
@@ -82,6 +93,9 @@ def draw(random):
     for what in kinds:
         start = BEGIN if chance(0.15) else random.randrange(BEGIN, QUIET - 20 * S)
         outages.append((start, min(start + random.randrange(10 * S, 70 * S), QUIET), what))
+    if weather.random() < 0.5:
+        features.update(weather.sample(CLOCK_FAULTS, weather.choice((1, 1, 2, 3))))
+    features |= {name for name in BAD_WEATHER if weather.random() < 0.3}
     return Setup(
         stream=stream,
         acks=acks,

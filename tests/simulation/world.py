@@ -64,8 +64,26 @@ class Held(NamedTuple):
     accident: str | None = None
 
 
+class Clock:
+    """Another machine's."""
+
+    def __init__(self, skew, features, random):
+        self._random, self._wild = random, "wild" in features
+        self._skews = [(0, self._error() if "skewed" in features and random.random() < 0.7 else skew)]
+        for _ in range(random.randint(0, 3) if "stepping" in features else 0):
+            insort(self._skews, (random.randrange(BEGIN, QUIET), random.choice((skew, self._error()))))
+
+    def read(self, at):
+        skew = next(skew for start, skew in reversed(self._skews) if start <= at)
+        return at + (self._error() if self._wild and self._random.random() < 0.1 else skew)
+
+    def _error(self):
+        """From 3 seconds to 10 hours, either way."""
+        return self._random.choice((-1, 1)) * round(3 * S * 12_000 ** self._random.random())
+
+
 class World:
-    def __init__(self, setup, random):
+    def __init__(self, setup, random, weather):
         self.setup, self._random, self._has = setup, random, setup.features.__contains__
         self.keys = range(setup.keys)
         self.source = [[Write(0, key, None)] for key in self.keys]
@@ -74,7 +92,9 @@ class World:
         self.topic = [[] for _ in range(setup.partitions)]
         self.ack_topic = [[] for _ in range(ACK_PARTITIONS if setup.acks else 0)]
         self._notes = count(1)
-        self._connector_skew, self._loader_skew = (random.randint(-MAX_SKEW, MAX_SKEW) for _ in range(2))
+        self._connector_clock, self._loader_clock = (
+            Clock(random.randint(-MAX_SKEW, MAX_SKEW), setup.features, weather) for _ in range(2)
+        )
         self._stalls = self._plan_stalls()
         self._capture(self._write())
         self._load(self.events)
@@ -157,7 +177,9 @@ class World:
         partition = (write.key or 0) % self.setup.partitions
         log = self.topic[partition]
         at = max(sent + self._random.randrange(S), log[-1].at if log else 0)
-        log.append(Event(at, sent, sent + self._connector_skew, write, len(self.events), partition, len(log), replayed))
+        log.append(
+            Event(at, sent, self._connector_clock.read(sent), write, len(self.events), partition, len(log), replayed)
+        )
         self.events.append(log[-1])
 
     def _plan_stalls(self):
@@ -198,7 +220,7 @@ class World:
         row = random.choice((event.write.row, self.stored(event.write.row)))
         for at in times:
             partition = random.randrange(ACK_PARTITIONS) if self._has("reordered_acks") else event.partition
-            receipt = Receipt(at, at + self._loader_skew, event, row and row.version, error)
+            receipt = Receipt(at, self._loader_clock.read(at), event, row and row.version, error)
             insort(self.ack_topic[partition % ACK_PARTITIONS], receipt, key=AT)
 
     def _fill_warehouse(self):

@@ -24,7 +24,11 @@ def knowing_everything():
     service.overrides["shop.orders"] = moments | sweep
     service.own.ledger_bytes = 4096
     service.own.pipelines["shop"] = PipelineVitals(
-        up={"kafka": True, "source": False}, lag_records=0, lag_seconds=5.0, billed_bytes_today=1
+        up={"kafka": True, "source": False},
+        lag_records=0,
+        lag_seconds=5.0,
+        billed_bytes_today=1,
+        clock_skew_seconds={"connector": 8},
     )
     service.own.tables["shop.orders"] = TableCounters(latency_buckets=[1, 2, 0, 0, 0, 0, 4], latency_sum_s=9000.0)
     return service

@@ -26,9 +26,14 @@ class _Lane(Lane):
     __slots__ = ("rewound_at",)
 
     def __init__(self, next_offset: int = 0, rewound_at: int = -1) -> None:
-        super().__init__(next_offset, _FOR_EVER)
+        super().__init__(next_offset)
         self.rewound_at = rewound_at
         """The offset of the batch that rewound it last."""
+
+    @property
+    def complete_to(self) -> int:
+        """The workers' marks say how far the shard has everything."""
+        return _FOR_EVER
 
 
 class Inbox:

@@ -59,7 +59,7 @@ class Outbox(Timeline):
 
     def release(self, lanes: Iterable[Lane], known_at: int) -> tuple[list[Observation], int]:
         lanes = list(lanes)
-        frontier = min([known_at, *(lane.read_to + lane.wait_us for lane in lanes)])
+        frontier = min([known_at, *(lane.complete_to for lane in lanes)])
         count = 0
         for lane in lanes:
             assert isinstance(lane, PartitionLane)
