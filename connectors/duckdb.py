@@ -15,13 +15,16 @@ import duckdb
 import pyarrow as pa
 import tenacity
 
+from connectors.sql.checksums import ChecksummedDatabase, Hashing
 from connectors.sql.columnar import ColumnarDatabase, digits
 from connectors.sql.database import BATCH_BYTES, is_named, literal_default, sized, tuples
+from connectors.sql.ranged import VALUE_ORDERED
 from connectors.sql.url import Url
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.errors import DatabaseError, MissingTableError
 from reconciler.core.spellings import Spellings
+from reconciler.core.versions import MIN_US
 
 _SIGNED_BITS = {"tinyint": 8, "smallint": 16, "integer": 32, "bigint": 64}
 _INT_BITS = _SIGNED_BITS | {f"u{name}": bits for name, bits in _SIGNED_BITS.items()}
@@ -50,11 +53,37 @@ _SPELLINGS = Spellings(
 )
 
 
-class DuckDB(ColumnarDatabase):
+class _Hashing(Hashing):
+    def covers(self, column: Column) -> bool:
+        # DuckDB prints a float in another way than other databases do.
+        return column.kind not in (Kind.FLOAT, Kind.TIME, Kind.JSON, Kind.ARRAY)
+
+    def remainder(self, value: str, column: Column, prime: int) -> str:
+        wide = column.unsigned and column.bits == 64
+        return f"({value} % {prime})::BIGINT" if wide else f"{value}::BIGINT % {prime}"
+
+    def micros(self, value: str, column: Column) -> str:
+        moment = value if column.zoned else f"TRY_CAST({value} AS TIMESTAMP)"
+        known = f"{moment} >= '0001-01-01' AND {moment} < '10000-01-01'"
+        return f"CASE WHEN {known} THEN epoch_us({moment}) + {-MIN_US} END"
+
+    def text(self, value: str, column: Column) -> str:
+        if column.kind is Kind.BINARY:
+            return f"lower(hex({value}))"
+        digits = f"{value}::VARCHAR"
+        return self.plain_decimal(digits) if column.kind is Kind.DECIMAL and column.scale else digits
+
+    def digest(self, line: str) -> str:
+        return f"('0x' || left(sha256({line}), 15))::BIGINT"
+
+
+class DuckDB(ColumnarDatabase, ChecksummedDatabase):
     dialect = "duckdb"
     spellings = _SPELLINGS
     default_schema = "main"
     _keeps_connection = False
+    _ranged_kinds = VALUE_ORDERED
+    _hashing = _Hashing()
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)

@@ -72,6 +72,7 @@ class SQLite(PagedDatabase):
     _quote_mark = "`"  # In double quotes, the name of a missing column would be read as text.
     _keys_per_statement = 200  # An expression can be 1,000 levels deep.
     _keeps_connection = False  # The file may be replaced.
+    _ranged_kinds = frozenset({Kind.INT})  # Times have many spellings, which do not sort together.
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
@@ -138,6 +139,10 @@ class SQLite(PagedDatabase):
 
     def _page_key(self, table: Table) -> list[Column]:
         return super()._page_key(table) or ([] if table.view or table.query or table.where else [_ROWID])
+
+    def _leading_columns(self, table: Table) -> Iterable[str]:
+        indexes = f"pragma_index_list({_literal(table.name)}) AS list, pragma_index_info(list.name) AS info"
+        return [name for (name,) in self._rows(f"SELECT info.name FROM {indexes} WHERE seqno = 0 AND NOT partial")]
 
     def _lines(self, table: Table, columns: Sequence[Column], where: str) -> Iterator[bytes]:
         def lines() -> Iterator[bytes]:

@@ -12,11 +12,14 @@ from typing import Any
 import pymysql
 from pymysql.cursors import SSCursor
 
+from connectors.mysql.checksums import MySQLHashing
 from connectors.mysql.columns import printed, result_column, to_column, to_default, type_name
 from connectors.mysql.signals import MySQLSignals
 from connectors.mysql.spellings import SPELLINGS
+from connectors.sql.checksums import ChecksummedDatabase
 from connectors.sql.database import BATCH_BYTES, UnfitValueError, is_named
 from connectors.sql.paged import PagedDatabase, pieces
+from connectors.sql.ranged import VALUE_ORDERED
 from connectors.sql.url import Url
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
@@ -38,11 +41,13 @@ _FIXES = {
 }
 
 
-class MySQL(PagedDatabase):
+class MySQL(PagedDatabase, ChecksummedDatabase):
     dialect = "mysql"
     signal_dialect = MySQLSignals("mysql")
     spellings = SPELLINGS
     _quote_mark = "`"
+    _ranged_kinds = VALUE_ORDERED | {Kind.BINARY}
+    _hashing = MySQLHashing()
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
@@ -158,6 +163,17 @@ class MySQL(PagedDatabase):
     def _page_key(self, table: Table) -> list[Column]:
         key = super()._page_key(table)
         return list(itertools.takewhile(lambda column: not type_name(column.declared).endswith(_UNORDERED), key))
+
+    def can_range(self, column: Column) -> bool:
+        return super().can_range(column) and not type_name(column.declared).endswith((*_UNORDERED, "vector"))
+
+    def _leading_columns(self, table: Table) -> Iterable[str]:
+        where = f"table_schema = {_text(table.schema or self.default_schema)} AND table_name = {_text(table.name)}"
+        found = self._texts(
+            f"SELECT column_name FROM information_schema.statistics WHERE {where} AND seq_in_index = 1 "
+            "AND sub_part IS NULL AND index_type = 'BTREE' /*!80000 AND is_visible = 'YES' */"
+        )
+        return [name for (name,) in found]
 
     def _compare(self, key: Sequence[Column], operator: str, bound: Sequence[str]) -> str:
         """MySQL uses no index range for `(a, b) > (1, 2)`."""

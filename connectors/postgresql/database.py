@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
+from connectors.postgresql.checksums import PostgreSQLHashing
 from connectors.postgresql.columns import printed, short_field, to_column
 from connectors.postgresql.session import Session
 from connectors.postgresql.signals import PostgreSQLSignals
 from connectors.postgresql.spellings import SPELLINGS
+from connectors.sql.checksums import ChecksummedDatabase
 from connectors.sql.database import UnfitValueError, is_named, tuples
 from connectors.sql.paged import PagedDatabase, pieces
+from connectors.sql.ranged import VALUE_ORDERED
 from connectors.sql.url import Url
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
@@ -51,6 +54,11 @@ FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid JOIN pg_namespace n ON n.oi
 JOIN pg_class p ON p.oid = inhparent JOIN pg_namespace pn ON pn.oid = p.relnamespace
 WHERE c.relkind IN ('r', 'p', 'f') AND c.relpersistence != 't' ORDER BY 1, 2, inhseqno
 """
+_LEADING_COLUMNS = """
+SELECT attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
+JOIN pg_class i ON i.oid = indexrelid JOIN pg_am am ON am.oid = i.relam
+WHERE indrelid = to_regclass({}) AND amname = 'btree' AND indisvalid AND indpred IS NULL
+"""
 _MISSING = (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn, psycopg.errors.InvalidSchemaName)
 _FIXES = {
     "password": "check the user and the password",
@@ -61,12 +69,14 @@ _FIXES = {
 }
 
 
-class PostgreSQL(PagedDatabase):
+class PostgreSQL(PagedDatabase, ChecksummedDatabase):
     dialect = "postgres"
     signal_dialect = PostgreSQLSignals("postgres")
     spellings = SPELLINGS
     default_schema = "public"
     _keys_per_statement = 5000
+    _ranged_kinds = VALUE_ORDERED | {Kind.BINARY, Kind.UUID}
+    _hashing = PostgreSQLHashing()
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
@@ -190,6 +200,10 @@ class PostgreSQL(PagedDatabase):
         with self._session(table) as session:
             result = session.query(sql)
         return int(result.get_value(0, 0)), (result.get_value(0, 1) or b"") + b"\n"
+
+    def _leading_columns(self, table: Table) -> Iterable[str]:
+        name = f"{self._quote(table.schema or self.default_schema)}.{self._quote(table.name)}"
+        return [column for (column,) in self._rows(_LEADING_COLUMNS.format(_text(name)), table)]
 
     def _among(self, table: Table, key: Sequence[Column], rows: list[list[str]]) -> str:
         """A join, which is quick with an index and without. The first row only lends the others its types."""

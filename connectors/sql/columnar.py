@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from connectors.sql.database import SqlDatabase, tuples
+from connectors.sql.database import tuples
+from connectors.sql.ranged import RangedDatabase
 from reconciler.core.catalogue import Column, Table
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class ColumnarDatabase(SqlDatabase):
+class ColumnarDatabase(RangedDatabase):
     _keys_per_statement = 50_000
 
     @abstractmethod

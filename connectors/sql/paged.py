@@ -5,13 +5,15 @@ are bounded by the database's own comparisons, which makes them right under any 
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count, pairwise
 from typing import TYPE_CHECKING, Any
 
-from connectors.sql.database import BATCH_BYTES, BATCH_ROWS, SqlDatabase
+from connectors.sql.database import BATCH_BYTES, BATCH_ROWS
+from connectors.sql.ranged import RangedDatabase, both, paced
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.protocols import Range
+from reconciler.core.ranges import Interval, Pace
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -21,10 +23,16 @@ Bound = tuple[str, ...] | None
 
 _FIRST_PAGE_ROWS = 2_000
 _LONGEST_STEP_ROWS = 1_000_000
+_MAX_GAPS = 4
+"""Where there are at most so many whole numbers for each row, adding to a bound saves a walk along the index."""
+_MAX_ADDED_PAGES = 16
+_FIXED_WIDTH = (Kind.INT, Kind.FLOAT, Kind.BOOL, Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.UUID)
 
 
-class PagedDatabase(SqlDatabase):
+class PagedDatabase(RangedDatabase):
     """Rows travel as CSV, which Arrow parses many times faster than a driver makes Python values."""
+
+    _key_is_indexed = True
 
     @abstractmethod
     def _lines(self, table: Table, columns: Sequence[Column], where: str) -> Iterator[bytes]:
@@ -46,31 +54,7 @@ class PagedDatabase(SqlDatabase):
         return list(pairwise([None, *bounds, None]))
 
     def scan(self, table: Table, columns: Sequence[Column], part: Range = None) -> Iterator["pa.RecordBatch"]:
-        key = self._page_key(table)
-        if not key:
-            yield from self._select(table, columns, "1 = 1")
-            return
-        low, end = part or (None, None)
-        if low is None and (unordered := self._unordered(key)):
-            yield from self._select(table, columns, unordered)
-        page_rows, dense = _FIRST_PAGE_ROWS, False
-        while True:
-            if dense and (number := _integer(key, low)) is not None and (end is None or _integer(key, end) is not None):
-                # Where whole numbers lie close together, adding saves a walk along the index.
-                high: Bound = (str(number + page_rows),) if end is None or number + page_rows < int(end[0]) else None
-            else:
-                high = self._step(table, key, low, end, page_rows)
-            rows = size = 0
-            for batch in self._page(table, columns, self._between(key, low, high or end)):
-                rows, size = rows + batch.num_rows, size + batch.nbytes
-                yield batch
-            if high is None:
-                return
-            first, last = _integer(key, low), _integer(key, high)
-            dense = first is not None and last is not None and last - first <= 4 * rows
-            if rows:
-                page_rows = max(1, min(BATCH_ROWS, 8 * page_rows, rows * BATCH_BYTES // (3 * size + 1)))
-            low = high
+        return self._scan(table, columns, self._page_key(table), part or (None, None), BATCH_ROWS)
 
     def count(self, table: Table) -> int:
         key = self._page_key(table)
@@ -87,6 +71,90 @@ class PagedDatabase(SqlDatabase):
         """The columns by which the table is paged. With none, it is read by one statement."""
         columns = {column.name: column for column in table.columns}
         return [columns[name] for name in table.key] if columns.keys() >= set(table.key) else []
+
+    def _scan_interval(
+        self, table: Table, columns: Sequence[Column], interval: Interval | None, pace: Pace, only: str
+    ) -> Iterator["pa.RecordBatch"]:
+        if interval is not None and not self.is_indexed(table, interval.column):
+            only = both(self._within(interval), only)
+        if not only:
+            table, key, part = self._paging(table, interval)
+            yield from paced(self._scan(table, columns, key, part, min(BATCH_ROWS, pace.page_rows)), pace)
+            return
+        # The database reads rows that it does not send, so a page is sized, and charged, by what it reads.
+        rows = min(BATCH_ROWS, pace.page_rows)
+        for place, page in enumerate(self._pages_of(table, interval, rows)):
+            pace.spend(rows if place else 0)
+            yield from paced(self._select(table, columns, both(page, only)), pace)
+
+    def _pages_of(self, table: Table, interval: Interval | None, rows: int) -> Iterator[str]:
+        narrowed, key, part = self._paging(table, interval)
+        within = self._within(interval)
+        if not key:
+            yield within
+            return
+        if part[0] is None and (unordered := self._unordered(key)):
+            yield both(unordered, within)
+        for page in self._pages(narrowed, key, part, lambda: rows):
+            yield both(page, within)
+
+    def _paging(self, table: Table, interval: Interval | None) -> tuple[Table, list[Column], tuple[Bound, Bound]]:
+        """What to page through to read an interval: a table, a key, and the key's range."""
+        key = self._page_key(table)
+        if interval is None or not self.is_indexed(table, interval.column):
+            return table, key, (None, None)
+        column = interval.column
+        if [part.name for part in key] == [column.name] and column.kind is Kind.INT and not column.nullable:
+            low, high = (None if bound is None else (str(bound - 1),) for bound in (interval.low, interval.high))
+            return table, key, (low, high)
+        leads = bool(key) and key[0].name == column.name
+        return self._narrowed(table, self._within(interval)), key if leads else [column], (None, None)
+
+    def _scan(
+        self, table: Table, columns: Sequence[Column], key: list[Column], part: tuple[Bound, Bound], most_rows: int
+    ) -> Iterator["pa.RecordBatch"]:
+        """A page is sized by the width of the rows in the one before."""
+        if not key:
+            yield from self._select(table, columns, "1 = 1")
+            return
+        if part[0] is None and (unordered := self._unordered(key)):
+            yield from self._select(table, columns, unordered)
+        narrow = part != (None, None) and len(columns) < 4 and all(column.kind in _FIXED_WIDTH for column in columns)
+        page_rows = most_rows if narrow else min(most_rows, _FIRST_PAGE_ROWS)
+        pages = self._pages(table, key, part, lambda: page_rows)
+        for page in pages:
+            rows = size = 0
+            for batch in self._page(table, columns, page):
+                rows, size = rows + batch.num_rows, size + batch.nbytes
+                yield batch
+            if rows:
+                page_rows = max(1, min(most_rows, 8 * page_rows, rows * BATCH_BYTES // (3 * size + 1)))
+
+    def _pages(
+        self, table: Table, key: list[Column], part: tuple[Bound, Bound], page_rows: Callable[[], int]
+    ) -> Iterator[str]:
+        """Conditions that hold the range's rows in turn. `page_rows` is asked before each."""
+        low, end = part
+        stop = _integer(key, end)
+        may_add = key == self._page_key(table) and (end is None or stop is not None)
+        to_add = 0
+        for done in count(1):
+            rows, start = page_rows(), _integer(key, low) if may_add else None
+            if start is not None and (to_add or (stop is not None and stop - start <= _MAX_ADDED_PAGES * rows)):
+                high: Bound = (str(start + rows),) if stop is None or start + rows < stop else None
+                to_add = max(0, to_add - 1)
+            else:
+                high = self._step(table, key, low, end, rows)
+                reached = _integer(key, high)
+                if start is not None and reached is not None and reached - start <= _MAX_GAPS * rows:
+                    to_add = min(done, _MAX_ADDED_PAGES)
+            yield self._between(key, low, high or end)
+            if high is None:
+                return
+            low = high
+
+    def _select_few(self, table: Table, columns: Sequence[Column], where: str) -> Iterator["pa.RecordBatch"]:
+        return self._page(table, columns, where)
 
     def _select(self, table: Table, columns: Sequence[Column], where: str) -> Iterator["pa.RecordBatch"]:
         for lines in self._lines(table, columns, where):
@@ -134,10 +202,8 @@ class PagedDatabase(SqlDatabase):
         """Bounds by arithmetic, for a key of whole numbers with few gaps."""
         if len(key) > 1 or key[0].kind is not Kind.INT or not table.estimated_rows:
             return []
-        name, relation = self._names(key), self._relation(table)
-        ends = self._rows(f"SELECT (SELECT min({name}) FROM {relation}), (SELECT max({name}) FROM {relation})", table)
-        first, last = (None if value is None else _integer(key, (self._bound(value, key[0]),)) for value in ends[0])
-        if first is None or last is None or not parts <= last - first <= 2 * table.estimated_rows:
+        first, last = self.extent(table, key[0]) or (0, 0)
+        if not parts <= last - first <= 2 * table.estimated_rows:
             return []
         return [(str(first + (last - first) * part // parts),) for part in range(1, parts)]
 
@@ -168,5 +234,5 @@ def pieces(lines: Iterable[bytes]) -> Iterator[bytes]:
 def _integer(key: Sequence[Column], bound: Bound) -> int | None:
     """The bound of a lone whole-number key, if adding a page to it cannot overflow."""
     if bound and len(key) == 1 and key[0].kind is Kind.INT and bound[0].removeprefix("-").isdecimal():
-        return int(bound[0]) if int(bound[0]) < 2**63 - BATCH_ROWS else None
+        return int(bound[0]) if int(bound[0]) < 2**63 - _LONGEST_STEP_ROWS else None
     return None

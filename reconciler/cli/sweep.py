@@ -38,7 +38,7 @@ def sweep(
     from reconciler.moments import parse_window
     from reconciler.runtime.once import one_sweep
     from reconciler.status.verdicts import strict_exit_status
-    from reconciler.sweep.suspects import Window
+    from reconciler.sweep.windows import Window
 
     config = load_config(path)
     logs.hide(config.secrets())

@@ -88,7 +88,7 @@ class UnionDatabase:
         for index, piece in part or [(index, None) for index in range(len(table.parts))]:
             one = table.parts[index]
             batches = self._connections.to(one.server).scan(table.part(one), _stored(table, one, columns), piece)
-            yield from (_with_origin(table, one, columns, batch) for batch in batches)
+            yield from (with_origin(table, one, columns, batch) for batch in batches)
 
     def fetch(
         self, table: Table, columns: Sequence[Column], key: Sequence[Column], values: Sequence[Sequence[Any]]
@@ -107,7 +107,7 @@ class UnionDatabase:
             if wanted := by_origin.get(part.origin) if has_origin else values:
                 database, own_key = self._connections.to(part.server), _stored(table, part, key)
                 for batch in database.fetch(table.part(part), _stored(table, part, columns), own_key, wanted):
-                    yield part, _with_origin(table, part, columns, batch)
+                    yield part, with_origin(table, part, columns, batch)
 
     def count(self, table: Table) -> int:
         return sum(self._connections.to(part.server).count(table.part(part)) for part in table.parts)
@@ -122,7 +122,7 @@ def _stored(table: Table, part: Part, columns: Sequence[Column]) -> list[Column]
     return [own.get(column.name, column) for column in columns if column.name != table.origin]
 
 
-def _with_origin(table: Table, part: Part, columns: Sequence[Column], batch: pa.RecordBatch) -> pa.RecordBatch:
+def with_origin(table: Table, part: Part, columns: Sequence[Column], batch: pa.RecordBatch) -> pa.RecordBatch:
     for place, column in enumerate(columns):
         if column.name == table.origin:
             batch = batch.add_column(place, column.name, pa.repeat(pa.scalar(part.origin, pa.string()), batch.num_rows))

@@ -120,6 +120,8 @@ class Sweep(Switchable):
     every: Period = 360 * _MINUTE
     confirm_after: Duration | None = None
     engine: Literal["local", "spark"] = "local"
+    method: Literal["auto", "checksum", "pull"] = "auto"
+    max_rows_per_second: PositiveInt | None = None
     connections: Annotated[int, Field(ge=1, le=256)] = 2
     memory_limit: Annotated[ByteSize, Field(ge=64 * 10**6)] = ByteSize(400 * 10**6)
 

@@ -33,7 +33,8 @@ from reconciler.status.types import StuckKey, StuckQuery, TableStatus
 from reconciler.sweep.jobs import confirm_wait_us, make_job
 from reconciler.sweep.scan import scan_table
 from reconciler.sweep.schedule import ScanResult
-from reconciler.sweep.suspects import Window
+from reconciler.sweep.windows import Window
+from reconciler.verdict.observations import Checkpoint
 
 _TICK_US = SECOND // 100
 _LONGEST_PAUSE_S = 0.25
@@ -103,7 +104,8 @@ class OneSweep:
                 raise ReconcilerError(self._errors[plan.id])
             job = replace(make_job(self._config, plan, self._directory, billed), window=self._window)
             self._progress.scanning(plan, 0)
-            yield from scan_table(job, lambda rows: self._progress.scanning(plan, rows))
+            scanned = scan_table(job, lambda rows, share: self._progress.scanning(plan, rows))
+            yield from (found for found in scanned if not isinstance(found, Checkpoint))
         except ReconcilerError as error:
             self._errors[plan.id] = str(error)
             yield error

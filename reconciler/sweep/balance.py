@@ -6,19 +6,20 @@ that is right has no suspects to try it on. `verdict.absence` holds it for each 
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
-import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from reconciler.compare.pairs import pair_rows
 from reconciler.core import keys
 from reconciler.core.catalogue import Kind
 from reconciler.core.gaps import Gap
 from reconciler.core.plan import Plan, Side
 from reconciler.core.protocols import Billed, Database
 from reconciler.durations import show_duration
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 SAMPLED_KEYS: Final = 40
 
@@ -69,13 +70,13 @@ def key_gaps(plan: Plan, name: str, database: Database, side: Side) -> tuple[Gap
     """Looks up some of one side's keys. Blocks. Whole numbers have one spelling, and are not worth the reads."""
     if isinstance(database, Billed) or all(column.kind is Kind.INT for column in (*plan.key, *side.key)):
         return ()
-    side = replace(side, updated_at=None, compared=(), scope=None, latest_by=None, deleted_when=None)
-    alone = replace(plan, source=None, warehouse=side, scope_us=None)
-    sample = _first_keys(alone, database, side)
+    side = _key_only(side)
+    sample = _first_keys(plan, database, side)
     values = keys.stored_keys(sample, plan.key, side.key)
-    lost = sample - _keys_in(alone, list(database.fetch(side.table, side.columns, side.key, values)) if values else [])
+    found = list(database.fetch(side.table, side.columns, side.key, values)) if values else []
+    lost = sample - keys_in(plan, side, found)
     # A row may have been deleted since the first read, so only one that a second read still shows counts.
-    if not (lost := lost and lost & _first_keys(alone, database, side)):
+    if not (lost := lost and lost & _first_keys(plan, database, side)):
         return ()
     example = ", ".join(map(str, keys.decode(min(lost))))
     detail = (
@@ -85,12 +86,19 @@ def key_gaps(plan: Plan, name: str, database: Database, side: Side) -> tuple[Gap
     return (Gap("unreadable_keys", detail),)
 
 
-def _first_keys(alone: Plan, database: Database, side: Side) -> set[keys.Key]:
+def keys_in(plan: Plan, side: Side, batches: Sequence["pa.RecordBatch"]) -> set[keys.Key]:
+    """The key's columns come first in each batch."""
+    from reconciler.compare.pairs import pair_rows  # DuckDB is slow to import, and many sweeps need no join.
+
+    return set(pair_rows(replace(plan, source=None, warehouse=_key_only(side), scope_us=None), batches, (), 0))
+
+
+def _key_only(side: Side) -> Side:
+    return replace(side, updated_at=None, compared=(), scope=None, latest_by=None, deleted_when=None)
+
+
+def _first_keys(plan: Plan, database: Database, side: Side) -> set[keys.Key]:
     """Both ends of the first batch. In a small table they hold the lowest and the highest values."""
     first = next((batch for batch in database.scan(side.table, side.columns) if batch.num_rows), None)
     half = SAMPLED_KEYS // 2
-    return set() if first is None else _keys_in(alone, [first[:half], first[-half:]])
-
-
-def _keys_in(alone: Plan, batches: Sequence[pa.RecordBatch]) -> set[keys.Key]:
-    return set(pair_rows(alone, batches, (), 0))
+    return set() if first is None else keys_in(plan, side, [first[:half], first[-half:]])

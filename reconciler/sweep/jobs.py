@@ -3,12 +3,14 @@
 from contextlib import closing
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from reconciler.config import Config
 from reconciler.core.errors import ConfigError
 from reconciler.core.plan import Plan
 from reconciler.lookup.budget import ByteBudget
 from reconciler.plugins import open_database
-from reconciler.sweep.scan import SweepJob
+from reconciler.sweep.job import SweepJob
 
 MANY_SUSPECTS = 100_000
 """More than this are confirmed by scanning again, not by look-ups."""
@@ -25,7 +27,8 @@ def make_job(config: Config, plan: Plan, work_dir: Path, budget: ByteBudget) -> 
     table = plan.source.table
     sweep = pipeline.settings_of(plan.table, table.name, f"{table.schema}.{table.name}").sweep
     addresses = (pipeline.source.address, pipeline.warehouse.address)
-    return SweepJob(plan, *addresses, work_dir, sweep.connections, sweep.memory_limit, spark=config.spark)
+    job = SweepJob(plan, *addresses, work_dir, sweep.connections, sweep.memory_limit, spark=config.spark)
+    return replace(job, method=sweep.method, max_rows_per_second=sweep.max_rows_per_second)
 
 
 def confirm_wait_us(plan: Plan) -> int:

@@ -15,7 +15,7 @@ from reconciler.sweep.balance import scope_gaps
 from reconciler.verdict.observations import Swept
 
 if TYPE_CHECKING:
-    from reconciler.sweep.scan import SweepJob
+    from reconciler.sweep.job import SweepJob
 
 
 def sweep_keyless(

@@ -9,8 +9,9 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
 from reconciler.core.errors import ReconcilerError
-from reconciler.sweep.scan import SweepJob, scan_table
-from reconciler.verdict.observations import Reading, Swept
+from reconciler.sweep.job import SweepJob
+from reconciler.sweep.scan import scan_table
+from reconciler.verdict.observations import Checkpoint, Reading, Swept
 
 
 class ScanProcess:
@@ -72,8 +73,9 @@ def _serve(pipe: Connection) -> None:
         except EOFError:
             return
         try:
-            for found in scan_table(job, lambda rows: None):
-                pipe.send(found)
+            for found in scan_table(job, lambda rows, share: None):
+                if not isinstance(found, Checkpoint):
+                    pipe.send(found)
         except Exception as error:
             text = str(error) if isinstance(error, ReconcilerError) else f"{type(error).__name__}: {error}"
             pipe.send(ReconcilerError(job.source.scrub(job.warehouse.scrub(text))))

@@ -1,65 +1,61 @@
-"""A sweep's first read: both sides in full, compared, and boiled down to suspects and counts."""
+"""A sweep's first read: both sides compared, and boiled down to suspects and counts."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import closing
-from functools import partial
-from pathlib import Path
-from typing import TypeAlias
+from collections.abc import Generator
+from contextlib import ExitStack, closing
+from functools import cache, partial
+from typing import TYPE_CHECKING, TypeAlias
 
-import pyarrow as pa
-from duckdb import DuckDBPyConnection
-from msgspec import Struct
 from msgspec.structs import replace
 
-from reconciler.compare.engine import Comparison, Which, workspace
-from reconciler.compare.pairs import comparison_of
-from reconciler.compare.ranges import read_ranges
 from reconciler.compare.union import open_side
-from reconciler.core.address import Address
 from reconciler.core.errors import ConfigError
 from reconciler.core.gaps import Gap
-from reconciler.core.plan import Plan, Side
+from reconciler.core.plan import Side
 from reconciler.durations import now_us
 from reconciler.sweep.balance import key_gaps
-from reconciler.sweep.keyless import sweep_keyless
-from reconciler.sweep.suspects import Counts, Piece, Window, add_up, find_suspects
-from reconciler.verdict.observations import Reading, Swept
+from reconciler.sweep.job import OnProgress, SweepJob
+from reconciler.sweep.local import LocalScan
+from reconciler.sweep.totals import Counts, Piece, Totals, add_up
+from reconciler.verdict.observations import Checkpoint, Reading, Swept
 
-Found: TypeAlias = Iterator[list[Reading] | Swept]
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
-
-class SweepJob(Struct, frozen=True):
-    plan: Plan
-    source: Address
-    warehouse: Address
-    work_dir: Path
-    connections: int
-    """To each database."""
-    memory_limit: int
-    window: Window = Window()
-    spark: Mapping[str, str] = {}
+Found: TypeAlias = list[Reading] | Checkpoint | Swept
 
 
-def scan_table(job: SweepJob, progress: Callable[[int], None]) -> Found:
-    """Yields suspects, then one Swept. `progress` is given the rows read so far, on the calling thread.
+def scan_table(job: SweepJob, progress: OnProgress) -> Generator[Found, None, None]:
+    """Yields each range's suspects and then a Checkpoint, and last one Swept. `progress` runs on the calling thread.
 
     Raises ReconcilerError. Temporary files are gone once the iterator is exhausted or closed.
     """
-    plan, began = job.plan, now_us()
+    plan = job.plan
     if plan.error or plan.source is None or plan.warehouse is None:
         raise ConfigError(plan.error or f"a sweep of {plan.name} reads both sides; set source and warehouse")
     if job.window and not (plan.source.updated_at and plan.warehouse.updated_at):
         raise ConfigError(f"{plan.name} has no updated_at for the window; set tables.{plan.table}.updated_at")
-    if not plan.key:
-        yield sweep_keyless(job, plan.source, plan.warehouse, began, partial(_load, job, progress=progress))
-        return
-    with workspace(job.work_dir, job.memory_limit) as db:
-        on_spark = plan.sweep_engine == "spark"
-        pieces = _scan_on_spark(job, began, progress) if on_spark else _scan_here(job, began, db, progress)
-        with closing(pieces):
-            for found in add_up(plan, began, pieces, db, job.window):
+    on_spark = plan.sweep_engine == "spark"
+    totals = Totals.start(plan, b"" if on_spark else job.resume, now_us())
+    with ExitStack() as stack:
+
+        @cache
+        def open_db() -> "DuckDBPyConnection":
+            """A sweep whose checksums all agree joins nothing, and is spared the start of DuckDB."""
+            from reconciler.compare.engine import workspace
+
+            return stack.enter_context(workspace(job.work_dir, job.memory_limit))
+
+        local = LocalScan(job, totals, open_db, progress)
+        if not plan.key:
+            from reconciler.sweep.keyless import sweep_keyless
+
+            yield sweep_keyless(job, plan.source, plan.warehouse, totals.began, local.load)
+            return
+        with closing(_scan_on_spark(job, totals.began, progress) if on_spark else local.pieces()) as pieces:
+            for found in add_up(plan, totals, pieces, open_db, bool(job.window)):
                 if isinstance(found, Swept):
                     found.gaps += _key_gaps(job, plan.source, plan.warehouse)
+                    found.indexed = local.indexed
                 yield found
 
 
@@ -71,49 +67,17 @@ def _key_gaps(job: SweepJob, source: Side, warehouse: Side) -> tuple[Gap, ...]:
     return gaps
 
 
-def _load(job: SweepJob, comparison: Comparison, progress: Callable[[int], None]) -> int:
-    """Returns the rows read.
-
-    The warehouse first: a row that it holds and the source lacks afterwards cannot be one that is in flight.
-    """
-    read = 0
-
-    def counted(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        nonlocal read
-        for batch in batches:
-            read += batch.num_rows
-            progress(read)
-            yield batch
-
-    sides: list[tuple[Which, Address, Side]] = [
-        ("new", job.warehouse, comparison.new),
-        ("old", job.source, comparison.old),
-    ]
-    for which, address, side in sides:
-        if side.columns:
-            with closing(read_ranges(address, side, job.connections)) as batches:
-                comparison.load(which, counted(batches))
-    return read
-
-
-def _scan_here(
-    job: SweepJob, began: int, db: DuckDBPyConnection, progress: Callable[[int], None]
-) -> Generator[Piece, None, None]:
-    # On a connection of its own, both sides' rows are freed before the explanations begin.
-    with db.cursor() as own:
-        comparison = comparison_of(job.plan, own)
-        yield _load(job, comparison, progress)
-        yield from find_suspects(job.plan, job.window, began, comparison, now_us())
-
-
-def _scan_on_spark(job: SweepJob, began: int, progress: Callable[[int], None]) -> Generator[Piece, None, None]:
+def _scan_on_spark(job: SweepJob, began: int, progress: OnProgress) -> Generator[Piece, None, None]:
+    from reconciler.compare.pairs import comparison_of
     from reconciler.sweep.spark import BucketRun, Buckets
+    from reconciler.sweep.suspects import find_suspects
 
     buckets = Buckets(
         partial(comparison_of, job.plan), job.source, job.warehouse, job.connections, job.memory_limit, job.work_dir
     )
     run = BucketRun(buckets, job.spark)
-    for piece in run.results(partial(find_suspects, job.plan, job.window, began), progress, first=(Counts,)):
+    work = partial(find_suspects, job.plan, job.window, began)
+    for piece in run.results(work, lambda rows: progress(rows, job.share_of(rows)), first=(Counts,)):
         if isinstance(piece, list) and not run.ordered:
             piece = [replace(reading, ordered=False) for reading in piece]
         yield piece

@@ -101,6 +101,27 @@ class Swept(_Observation, tag=7):
     """Stale suspects by kind of explanation."""
     gaps: tuple[Gap, ...] = ()
     """What this sweep could not see. They stand until the next."""
+    indexed: bool = False
+    """Both databases have an index that finds a key, so a look-up costs them only its own rows."""
+
+
+class Checkpoint(_Observation, tag=20):
+    """Follows the suspects of the ranges that a sweep has read so far. `at` is when the sweep began."""
+
+    table: str
+    ended: int
+    share: float
+    """Of the sweep that is done."""
+    resume: bytes = b""
+    """What the sweep needs to go on from here. Empty if it would have to begin again."""
+
+
+class SweptRecent(_Observation, tag=21):
+    """Follows the suspects among the rows that were updated before `until`, and after the last such sweep."""
+
+    table: str
+    ended: int
+    until: int
 
 
 class TableFound(_Observation, tag=8):
@@ -162,6 +183,8 @@ Observation: TypeAlias = (
     | LoadedThrough
     | SinkOffsets
     | Swept
+    | Checkpoint
+    | SweptRecent
     | TableFound
     | TableDropped
     | MissedRecords

@@ -1,5 +1,9 @@
+from collections import defaultdict
+
 import pytest
 
+from reconciler.sweep import methods, ranges
+from reconciler.sweep.local import LocalScan
 from reconciler.sweep.spark_context import spark_context
 from tests.sweep.sweeping import Sweeper
 
@@ -24,3 +28,24 @@ def sweep(request, tmp_path):
 @pytest.fixture
 def local(tmp_path):
     return Sweeper(tmp_path)
+
+
+@pytest.fixture
+def small_ranges(monkeypatch):
+    """So that a table of a thousand rows has several ranges, and each of those several buckets."""
+    for name, rows in (("FIRST_ROWS", 100), ("_MIN_ROWS", 100), ("_MAX_ROWS", 300)):
+        monkeypatch.setattr(ranges, name, rows)
+    monkeypatch.setattr(methods, "ROWS_PER_BUCKET", 8)
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """By table: how many rows checksums showed to be equal, and how many were pulled, in each range."""
+    seen, compare = defaultdict(list), LocalScan._compare
+
+    def noting(self, read):
+        seen[self._job.plan.table].append((read.equal_rows, read.source.rows + read.warehouse.rows))
+        return compare(self, read)
+
+    monkeypatch.setattr(LocalScan, "_compare", noting)
+    return seen

@@ -1,7 +1,7 @@
 """A sweep that did not see all that it was asked to see says so."""
 
 from connectors.postgresql import PostgreSQL
-from reconciler.sweep import scan
+from reconciler.compare.engine import Comparison
 from tests.sweep.sweeping import NOON, fill, fill_orders
 
 
@@ -31,9 +31,9 @@ def test_rows_that_are_set_aside_for_a_reason_balance(sweep, mysql, postgres):
 
 def test_rows_that_are_read_and_never_compared_are_a_gap(local, mysql, postgres, monkeypatch):
     fill_orders(mysql, postgres, [1, 2], [1, 2])
-    load = scan.Comparison.load
-    monkeypatch.setattr(scan.Comparison, "load", lambda self, which, rows: load(self, which, (b[1:] for b in rows)))
-    outcome = local(mysql, postgres)
+    load = Comparison.load
+    monkeypatch.setattr(Comparison, "load", lambda self, which, rows: load(self, which, (b[1:] for b in rows)))
+    outcome = local(mysql, postgres, sweep={"method": "pull"})
     assert (outcome.tables["orders"]["verdict"], gaps(outcome, "orders")) == ("partial", ["unreadable_keys"])
 
 
