@@ -74,7 +74,7 @@ def plan_route(name: str, pipeline: Pipeline, route: Route, events: EventFormat 
 
 def _has_heirs(table: SourceTable) -> bool:
     """Debezium's snapshot of a parent also sends the rows of the tables that inherit from it."""
-    return any(not child.is_partition for child in table.separated)
+    return table.holds_rows and bool(table.descendants or table.separated)
 
 
 def _typed(own: Column, held_in: Column) -> Column:

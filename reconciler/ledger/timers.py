@@ -93,7 +93,8 @@ def _due_queues(table: TableLedger, clock: int, early: bool, again: bool) -> lis
 
 
 def _wanted(table: TableLedger, key: Key, record: Record, overdue_through: int) -> Wanted:
-    always = table.plan.compares_columns or table.plan.scope_us is not None or record.difference is not None
+    plan = table.plan
+    always = plan.compares_columns or plan.needs_source or plan.scope_us is not None or record.difference is not None
     return Wanted(key, record.change.version, always, not record.pending or record.pending.since <= overdue_through)
 
 

@@ -5,7 +5,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from reconciler.core.versions import ABSENT, NULL, SECOND, UNKNOWN, Version, same
-from reconciler.verdict import acks, clocks, evidence
+from reconciler.verdict import acks, clocks, evidence, members
 from reconciler.verdict.observations import Change, Truncate
 from reconciler.verdict.pending import first_queue, look_again_soon, reread_finding_soon, settle
 from reconciler.verdict.records import (
@@ -46,7 +46,7 @@ def version_margin(table: WatchedTable) -> int:
 def _is_news(table: WatchedTable, latest: LatestChange, event: Change) -> bool:
     """Rule 1: the log's order decides, and never `updated_at`. A delete's tombstone adds nothing."""
     moved = event.partition != latest.partition
-    if moved and 0 < event.position < latest.position and _may_be_reordered(table, latest.at, event.at):
+    if moved and members.is_overtaken(table.plan, latest, event) and _may_be_reordered(table, latest.at, event.at):
         return False
     return not (event.version == ABSENT == latest.version) or latest.at <= table.state.lost_until < event.at
 
@@ -123,7 +123,9 @@ def _touch_difference(table: WatchedTable, record: Record) -> None:
 def _apply_truncate(table: WatchedTable, record: Record) -> None:
     """Rule 1: a truncate deletes each key whose latest change comes before it in the log."""
     change, truncate = record.change, table.state.truncate
-    if truncate and change.at and change.version != ABSENT and _precedes(table, change, truncate):
+    if not (truncate and change.at and change.version != ABSENT):
+        return
+    if members.empties_holder(table.plan, change, truncate) and _precedes(table, change, truncate):
         at, position = max(change.at, truncate.at), max(change.position, truncate.position)
         deletion = Change(at, truncate.table, b"", ABSENT, truncate.partition, truncate.offset, position)
         _take_as_latest(table, record, deletion)

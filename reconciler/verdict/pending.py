@@ -113,7 +113,7 @@ def mismatch(source: Version, warehouse: Version) -> int:
 
 def _state_on_acks(table: WatchedTable, record: Record, key: keys.Key) -> int:
     change = record.change
-    if not table.plan.acks or evidence.ack_may_be_lost(table, change) or keys.has_null(key):
+    if not table.plan.acks or table.plan.needs_source or evidence.ack_may_be_lost(table, change) or keys.has_null(key):
         return UNVERIFIED
     if not same(change.version, record.seen, table.plan.unit_us):
         return mismatch(change.version, record.seen)

@@ -119,7 +119,7 @@ def _judge_unloaded(table: WatchedTable, record: Record, pending: Pending, readi
 
 def _proves_nothing(table: WatchedTable, record: Record, reading: Reading) -> bool:
     """Rule 6: the row cannot be asked for, or the source was not read and may have a change that we lack."""
-    if reading.out_of_scope or keys.has_null(reading.key):
+    if reading.out_of_scope or keys.has_null(reading.key) or (table.plan.needs_source and reading.source is None):
         return True
     folded_at = reading.ended + ACK_WAIT_US
     changes_are_due = clocks.known_through(table, folded_at) < reading.ended
