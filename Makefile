@@ -7,7 +7,7 @@ PINS := constraints.txt
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 INSTALL := $(PIP) install --quiet --constraint $(PINS) --editable
-EVERYTHING := '.[dev,bigquery,clickhouse,delta,iceberg,snowflake,spark,trino]'
+EVERYTHING := '.[dev,bigquery,clickhouse,delta,iceberg,msk,protobuf,snowflake,spark,trino]'
 RUNTIME := $(VENV)/.runtime
 DEVELOPMENT := $(VENV)/.development
 

@@ -1,5 +1,5 @@
-"""Debezium's change events, as JSON or as Avro."""
+"""Debezium's change events: as JSON, or with a schema registry as Avro, Protobuf or JSON Schema."""
 
-from connectors.debezium.formats import DebeziumAvro, DebeziumJson
+from connectors.debezium.formats import DebeziumAvro, DebeziumJson, DebeziumJsonSchema, DebeziumProtobuf
 
-__all__ = ["DebeziumAvro", "DebeziumJson"]
+__all__ = ["DebeziumAvro", "DebeziumJson", "DebeziumJsonSchema", "DebeziumProtobuf"]

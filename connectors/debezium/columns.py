@@ -79,7 +79,7 @@ def _plain(
             return values.whole_number
         case Kind.TIME:
             tick = values.tick_ns(column, field, settings.time_mode, scheme) or 1_000
-            return lambda value: _time_of_day(values.whole_number(value), tick)
+            return lambda value: time_of_day(values.whole_number(value), tick)
         case Kind.TIMESTAMP:
             count = _count_reader(column, field, settings, scheme, ack)
             return lambda value: count(number) if type(number := values.whole_number(value)) is int else value
@@ -100,7 +100,7 @@ def _bits(value: Any, column: Column) -> Any:
     return f"{number:0{width}b}" if column.kind is Kind.TEXT else number.to_bytes((width + 7) // 8)
 
 
-def _time_of_day(value: Any, tick_ns: int) -> Any:
+def time_of_day(value: Any, tick_ns: int) -> Any:
     if type(value) is int:
         return value * tick_ns // 1_000
     if clock := _CLOCK.fullmatch(value):

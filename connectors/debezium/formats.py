@@ -1,14 +1,17 @@
-"""The two event formats. They differ only in the converter that opens a message."""
+"""The event formats. They differ only in the converter that opens a message."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from connectors.debezium.decoder import Decoder
+from connectors.debezium.framing import with_header_id
 from connectors.debezium.messages import Converter, JsonConverter
 from connectors.debezium.naming import TableNames
 from connectors.debezium.rows import RowDecoder
 from connectors.debezium.settings import Settings
 from reconciler.core.catalogue import Column, Kind
+from reconciler.core.errors import ConfigError
 from reconciler.core.plan import Plan
 
 
@@ -74,8 +77,33 @@ class DebeziumJson(_Debezium):
         super().__init__(settings, JsonConverter())
 
 
-class DebeziumAvro(_Debezium):
+class _WithRegistry(_Debezium):
+    def with_headers(
+        self, key: bytes | None, value: bytes | None, headers: Sequence[tuple[str, Any]] | None
+    ) -> tuple[bytes | None, bytes | None]:
+        return with_header_id(key, "key", headers or ()), with_header_id(value, "value", headers or ())
+
+
+class DebeziumAvro(_WithRegistry):
     def __init__(self, settings: Mapping[str, str], schema_registry: Mapping[str, str] | None = None) -> None:
         from connectors.debezium.avro import AvroConverter
 
-        super().__init__(settings, AvroConverter(schema_registry))
+        super().__init__(settings, AvroConverter("debezium-avro", schema_registry))
+
+
+class DebeziumJsonSchema(_WithRegistry):
+    def __init__(self, settings: Mapping[str, str], schema_registry: Mapping[str, str] | None = None) -> None:
+        from connectors.debezium.json_schema import JsonSchemaConverter
+
+        super().__init__(settings, JsonSchemaConverter("debezium-json-schema", schema_registry))
+
+
+class DebeziumProtobuf(_WithRegistry):
+    def __init__(self, settings: Mapping[str, str], schema_registry: Mapping[str, str] | None = None) -> None:
+        try:
+            from connectors.debezium.protobuf import ProtobufConverter
+        except ImportError:
+            raise ConfigError(
+                'debezium-protobuf needs protobuf; in a clone of cdc-reconciler, run: pip install ".[protobuf]"'
+            ) from None
+        super().__init__(settings, ProtobufConverter("debezium-protobuf", schema_registry))

@@ -14,6 +14,7 @@ from reconciler.core.versions import SECOND
 from reconciler.discovery.tables import discover
 from reconciler.durations import show_duration
 from reconciler.plugins import open_format
+from reconciler.stream.feeds import Target, topics_of
 from reconciler.stream.kafka import check_settings, last_records
 from reconciler.stream.survey import Survey, TopicWatcher
 
@@ -197,7 +198,7 @@ def _try_decoding(
     for topic, message in last_records(config.kafka, lasts).items():
         plan, table = tailed[topic]
         try:
-            events.decoder(plan).change(message.key(), message.value())
+            list(topics_of([Target(plan, events)], lambda name: None)[topic].decode([message])[0])
         except (UndecodableError, UnavailableError) as error:
             fix = "check format and schema_registry, and paste the connector's config under debezium"
             table.error = table.error or f"the last event of {topic} cannot be read ({error}); {fix}"

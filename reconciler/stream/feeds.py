@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+from confluent_kafka import Message
 from msgspec.structs import replace
 
 from reconciler.core import keys
@@ -12,6 +13,7 @@ from reconciler.core.catalogue import Part
 from reconciler.core.errors import UndecodableError
 from reconciler.core.plan import Plan, Side
 from reconciler.core.protocols import Decoder, EventFormat
+from reconciler.core.records import Batching, ReadingHeaders, SharingTopics
 from reconciler.core.routes import Member, NamingTables, TableName, route_partition
 
 MAX_NAMES_PER_TOPIC = 100_000
@@ -46,6 +48,11 @@ class Feed:
         """Of keys as the member holds them, to which `key_prefix` must be added."""
         return self.target.events.decoder(self._own_plan())
 
+    @cached_property
+    def read(self) -> Callable[[bytes | None, bytes | None], Any]:
+        """Gives a record's change or None; or a list of changes, if the decoder is `Batching`."""
+        return self.decoder.changes if isinstance(self.decoder, Batching) else self.decoder.change
+
     def _own_plan(self) -> Plan:
         """The plan that the member would have by itself."""
         plan, skipped = self.target.plan, int(self.member.origin is not None)
@@ -70,7 +77,8 @@ class Topic:
         """`on_unknown` hears once of each table that is named on a shared topic, and is not watched."""
         self.feeds, self._on_unknown = feeds, on_unknown
         self.targets = list(dict.fromkeys(feed.target for feed in feeds))
-        shared = any(feed.member.shares_topic for feed in feeds)
+        shared = isinstance(events, SharingTopics) or any(feed.member.shares_topic for feed in feeds)
+        self._with_headers = events.with_headers if isinstance(events, ReadingHeaders) else None
         self._table_of = events.table_of if shared and isinstance(events, NamingTables) else None
         self._by_table: defaultdict[str, list[Feed]] = defaultdict(list)
         for feed in feeds:
@@ -78,14 +86,24 @@ class Topic:
         self._found: dict[TableName | None, Feed | None] = {None: None}
         self._unnamed = _alike(feeds)
 
-    def decode(self, keys: list[Any], values: list[Any]) -> tuple[Iterator[Any], list[Feed | None]]:
-        """Each record's change or None, and each record's feed.
+    @cached_property
+    def batches(self) -> bool:
+        """Whether a record may hold several changes."""
+        return isinstance(self.feeds[0].decoder, Batching)
+
+    def decode(self, records: Sequence[Message]) -> tuple[Iterator[Any], list[Feed | None]]:
+        """What `Feed.read` makes of each record, and each record's feed.
 
         The changes come from a `map`, which can go on after a record has raised an error. By then its feed is listed.
         """
+        keys: Sequence[Any] = list(map(Message.key, records))
+        values: Sequence[Any] = list(map(Message.value, records))
+        if self._with_headers:
+            headers: Iterator[Any] = map(Message.headers, records)
+            keys, values = zip(*map(self._with_headers, keys, values, headers), strict=True)
         table_of, found = self._table_of, self._found
         if table_of is None:
-            return map(self.feeds[0].decoder.change, keys, values), [self.feeds[0]] * len(keys)
+            return map(self.feeds[0].read, keys, values), [self.feeds[0]] * len(keys)
         feeds: list[Feed | None] = []
 
         def change(key: bytes | None, value: bytes | None) -> Any:
@@ -97,7 +115,7 @@ class Topic:
                     feeds.append(None)
                     raise
             feeds.append(feed)
-            return feed and feed.decoder.change(key, value)
+            return feed and feed.read(key, value)
 
         return map(change, keys, values), feeds
 

@@ -3,9 +3,9 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import compress
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 from confluent_kafka import Message
@@ -208,8 +208,12 @@ class Tailer:
             decoded, feeds = self._decode(self._topics[topic], run)
             if decoded:
                 times = lane.take(offsets[: len(decoded)], _record_times(run[: len(decoded)]), now)
-                lane.offsets += compress(offsets, decoded)
-                records = compress(zip(times, offsets, decoded, feeds, strict=False), decoded)
+                records: Iterable[Any] = compress(zip(times, offsets, decoded, feeds, strict=False), decoded)
+                if self._topics[topic].batches:
+                    records = [(at, offset, change, feed) for at, offset, batch, feed in records for change in batch]
+                    lane.offsets += [offset for _, offset, _, _ in records]
+                else:
+                    lane.offsets += compress(offsets, decoded)
                 lane.observations += [
                     Truncate(at, feed.id, feed.first_partition + partition, offset, position)
                     if key is None
@@ -226,7 +230,7 @@ class Tailer:
     def _decode(self, topic: Topic, run: list[Message]) -> tuple[list[Any], list[Any]]:
         """Each record's change, or None, and its feed. Ends early if a service that the decoder needs is down."""
         decoded: list[Any] = []
-        changes, feeds = topic.decode(list(map(Message.key, run)), list(map(Message.value, run)))
+        changes, feeds = topic.decode(run)
         while len(decoded) < len(run):
             try:
                 decoded.extend(changes)
@@ -239,7 +243,10 @@ class Tailer:
             except UnavailableError as problem:
                 self._unavailable, self._retry_at = str(problem), time.monotonic() + _RETRY_S
                 break
-        for source, count in Counter(compress(cast(list[Feed], feeds), decoded)).items():
+        sources: Iterable[Any] = compress(feeds, decoded)
+        if topic.batches:
+            sources = (feed for feed, batch in zip(feeds, decoded, strict=False) for _ in batch or ())
+        for source, count in Counter(sources).items():
             source.target.changes += count
         return decoded, feeds
 

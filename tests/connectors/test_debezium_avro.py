@@ -3,10 +3,8 @@
 import io
 import json
 import random
-import threading
 from base64 import b64decode
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import fastavro
 import pytest
@@ -20,43 +18,6 @@ from tests.connectors.captures import Capture, column, plan_of
 _PRIMITIVES = {"int16": "int", "int32": "int", "int64": "long"}
 PLAN = plan_of([column("id", "int")], None)
 ROW = {"type": "record", "name": "Value", "namespace": "t", "fields": [{"name": "id", "type": "int"}]}
-
-
-class Registry(HTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.pages, self.requests, self.status = {}, [], None
-
-    def add(self, schema, **more):
-        """The head of a message with this schema."""
-        number = len(self.pages) + 1
-        self.pages[f"/schemas/ids/{number}"] = {"schema": json.dumps(schema), **more}
-        return b"\0" + number.to_bytes(4)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.requests.append(self.headers["Authorization"])
-        page = None if self.server.status else self.server.pages.get(self.path.partition("?")[0])
-        status = self.server.status or (200 if page else 404)
-        body = json.dumps(page or {"error_code": self.server.status or 40403, "message": "No"}).encode()
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture
-def registry(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with Registry() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 def avro_schema(schema, defined):

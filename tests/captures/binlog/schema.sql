@@ -1,0 +1,16 @@
+CREATE TABLE orders (id int PRIMARY KEY, note varchar(20), updated_at datetime(6) NOT NULL);
+CREATE TABLE big_ids (id bigint unsigned PRIMARY KEY, note varchar(20), updated_at datetime NOT NULL);
+CREATE TABLE items (id int, tenant varchar(20), note varchar(20), updated_at timestamp(3) NULL, PRIMARY KEY (tenant, id)) CHARSET utf8mb4;
+CREATE TABLE uuids (id binary(16) PRIMARY KEY, note varchar(20), updated_at bigint NOT NULL);
+CREATE TABLE prices (amount decimal(12,2) PRIMARY KEY, note varchar(20), updated_at datetime(3) NULL);
+CREATE TABLE slots (day date, at time(3), stamp timestamp(6) DEFAULT '2000-01-01', note varchar(20), updated_at timestamp NULL, PRIMARY KEY (day, at, stamp));
+CREATE TABLE codes (kind enum('a','b'), flags bit(12), tiny tinyint(1), raw varbinary(8), place char(6) CHARSET latin1, note varchar(20), PRIMARY KEY (kind, flags, tiny, raw, place));
+CREATE TABLE staging (id int PRIMARY KEY, note varchar(20), updated_at datetime NOT NULL);
+INSERT INTO orders VALUES (1, 'old', '2024-03-10 02:30:00.123456'), (2, 'old', '2024-03-10 02:30:01');
+INSERT INTO big_ids VALUES (18446744073709551615, 'old', '2024-03-10 03:30:00');
+INSERT INTO items VALUES (1, '東京', 'old', '2024-03-10 04:30:00.120');
+INSERT INTO uuids VALUES (X'd95bafc8f2a4427b9cf4bb99f4be0000', 'old', 1710055835123);
+INSERT INTO prices VALUES (10.50, 'old', NULL);
+INSERT INTO slots VALUES ('1969-12-31', '01:02:03.450', '2024-03-10 05:30:00.000001', 'old', '2024-03-10 05:30:00');
+INSERT INTO codes VALUES ('a', 5, 2, X'00ff', 'Zoë', 'old');
+INSERT INTO staging VALUES (1, 'old', '2024-03-10 06:30:00');
