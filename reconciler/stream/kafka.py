@@ -8,7 +8,8 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from reconciler.core.errors import ConfigError
+from reconciler.core.errors import ConfigError, UnavailableError
+from reconciler.stream import msk
 
 log = logging.getLogger("reconciler.kafka")
 
@@ -71,6 +72,13 @@ def check_settings(settings: Mapping[str, str]) -> None:
     brokers = ("bootstrap.servers", "metadata.broker.list")
     if not any(settings.get(name) for name in brokers):
         raise ConfigError('kafka: changes are read from Kafka; set kafka: {bootstrap.servers: "host:9092"}')
+    if msk.uses_iam(settings):
+        tokens = msk.Tokens(settings)
+        settings = {**settings, msk.REGION_SETTING: tokens.region}
+        try:
+            tokens.new()
+        except UnavailableError as error:
+            raise ConfigError(str(error)) from None
     open_consumer({name: value for name, value in settings.items() if name not in brokers}).close()
 
 
@@ -88,9 +96,16 @@ def last_records(settings: Mapping[str, str], places: Mapping[str, tuple[int, in
 
 
 def _open(client: Any, settings: dict[str, Any]) -> Any:
+    if msk.uses_iam(settings):
+        settings = msk.without_iam(settings) | {"oauth_cb": msk.Tokens(settings).new_or_refused}
     try:
         return client({**_DEFAULTS, **settings, "logger": logging.getLogger("librdkafka")})
     except KafkaException as error:
+        if "No provider for SASL mechanism GSSAPI" in error.args[0].str():
+            raise ConfigError(
+                "kafka: sasl.mechanism is GSSAPI, which is also its default, and Kerberos is not supported; "
+                f"set it to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or {msk.MECHANISM}"
+            ) from None
         raise ConfigError(f"kafka: {error.args[0].str()}; these are librdkafka's settings, not Java's") from None
     except (TypeError, ValueError) as error:
         raise ConfigError(f"kafka: {error}") from None

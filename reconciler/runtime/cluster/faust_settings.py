@@ -1,16 +1,27 @@
 """The `kafka:` settings, which are librdkafka's, as Faust's."""
 
+import asyncio
 import os
 import ssl
 from collections.abc import Mapping
 from typing import Any
 
-from faust.auth import GSSAPICredentials, SASLCredentials, SSLCredentials
+from aiokafka.abc import AbstractTokenProvider
+from faust.auth import Credentials, GSSAPICredentials, OAuthCredentials, SASLCredentials, SSLCredentials
 
 from reconciler.core.errors import ConfigError
+from reconciler.stream import msk
 
 _PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 _UNTRANSLATABLE = ("ssl.keystore.location", "ssl.key.pem", "ssl.certificate.pem", "ssl.crl.location")
+
+
+class _IamTokens(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, tokens: msk.Tokens) -> None:
+        self._tokens = tokens
+
+    async def token(self) -> str:
+        return (await asyncio.to_thread(self._tokens.new_or_refused))[0]
 
 
 def translate(kafka: Mapping[str, str]) -> dict[str, Any]:
@@ -29,7 +40,9 @@ def translate(kafka: Mapping[str, str]) -> dict[str, Any]:
     return settings
 
 
-def _sasl(kafka: Mapping[str, str], context: ssl.SSLContext | None) -> SASLCredentials | GSSAPICredentials:
+def _sasl(kafka: Mapping[str, str], context: ssl.SSLContext | None) -> Credentials:
+    if msk.uses_iam(kafka):
+        return OAuthCredentials(oauth_cb=_IamTokens(msk.Tokens(kafka)), ssl_context=context)
     mechanism = kafka.get("sasl.mechanism") or kafka.get("sasl.mechanisms", "GSSAPI")
     if mechanism == "GSSAPI":
         service = kafka.get("sasl.kerberos.service.name", "kafka")
@@ -37,7 +50,7 @@ def _sasl(kafka: Mapping[str, str], context: ssl.SSLContext | None) -> SASLCrede
     if mechanism not in _PASSWORD_MECHANISMS:
         raise ConfigError(
             f"kafka: a cluster cannot log in with sasl.mechanism {mechanism}; use {', '.join(_PASSWORD_MECHANISMS)}, "
-            "GSSAPI or a client certificate"
+            f"{msk.MECHANISM} or a client certificate"
         )
     username, password = kafka.get("sasl.username"), kafka.get("sasl.password")
     return SASLCredentials(username=username, password=password, mechanism=mechanism, ssl_context=context)

@@ -64,6 +64,7 @@ class Topics:
 
     def changelog_end(self, shard: int) -> int:
         asked = {TopicPartition(self.changelog, shard): OffsetSpec.latest()}  # type: ignore[no-untyped-call]
+        self._admin.poll(0)  # Renews a login's token.
         try:
             (future,) = self._admin.list_offsets(asked, request_timeout=_PATIENCE_S).values()
             return int(future.result().offset)
@@ -89,6 +90,7 @@ class Topics:
             log.warning("%s cannot be trimmed, and grows: %s; grant Delete on it", topic, failure)
         places = [TopicPartition(topic, shard, offset) for shard, offset in before.items() if offset]
         if places:
+            self._admin.poll(0)
             self._trims[topic] += self._admin.delete_records(places, request_timeout=_TIMEOUT_S).values()
 
     def _create(self) -> None:
