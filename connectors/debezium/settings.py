@@ -29,6 +29,7 @@ class Settings:
     time_mode: str | None
     decimal_mode: str | None
     binary_mode: str | None
+    money_digits: int
     connector: str
     """Its class, in lower case; empty if not given."""
     whole_documents: bool
@@ -61,6 +62,7 @@ class Settings:
             time_mode=modes["time.precision.mode"],
             decimal_mode=modes["decimal.handling.mode"],
             binary_mode=modes["binary.handling.mode"],
+            money_digits=_money_digits(config.get("money.fraction.digits") or "2"),
             connector=config.get("connector.class", "").lower(),
             whole_documents="update_full" in config.get("capture.mode", "update_full" if whole else "").lower(),
             excluded_fields=tuple(config.get("field.exclude.list", "").replace(",", " ").split()),
@@ -84,6 +86,12 @@ def _mode(config: Mapping[str, str], name: str, whole: bool) -> str | None:
     if config[name].lower() not in known:
         raise ConfigError(f"debezium: {name} is {config[name]!r}; it must be one of {', '.join(known)}")
     return config[name].lower()
+
+
+def _money_digits(text: str) -> int:
+    if not text.isdecimal():
+        raise ConfigError(f"debezium: money.fraction.digits is {text!r}; it must be a whole number")
+    return int(text)
 
 
 def _unwrap(config: Mapping[str, str]) -> dict[str, str]:

@@ -9,13 +9,17 @@ from base64 import b64decode
 from decimal import Decimal
 from typing import Any, Final
 
+import msgspec
+
 from connectors.debezium.messages import Field
-from reconciler.core.catalogue import Column, Kind
+from reconciler.core.catalogue import INFINITY_DAYS, INFINITY_US, Column, Kind
 
 _BASE64: Final = re.compile(r"(?:[\w+/-]{4})*(?:[\w+/-]{2}==|[\w+/-]{3}=)?", re.ASCII)
 _HEX: Final = re.compile(r"(?:[0-9a-f]{2})*|(?:[0-9A-F]{2})*")
 _UUID: Final = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _INTEGER: Final = re.compile(r"-?[0-9]+")
+
+_ENCODER: Final = msgspec.json.Encoder(decimal_format="number")
 
 _MS: Final = 1_000_000
 _US: Final = 1_000
@@ -49,6 +53,13 @@ _KINDS: Final = {
 # The years 1990 to 2100. Counted in ms, µs and ns, they are three ranges that do not overlap.
 OUR_TIME_NS: Final = range(631_152_000 * 10**9, 4_102_444_800 * 10**9)
 _INFINITY: Final = 9 * 10**18
+# What is left of the JDBC driver's infinite dates once they are counted in days: when streamed, and in a snapshot.
+_INFINITE_DAYS: Final = {
+    **dict.fromkeys((-2_147_472_692, -622_191_234), INFINITY_DAYS),
+    **dict.fromkeys((-2_147_472_691, -625_821_272), -INFINITY_DAYS),
+}
+SENT_AS_BYTES: Final = re.compile(r"(int[48]|num|date|ts|tstz)multirange|tsquery|pg_lsn|xid8|tid|reg(class|type|role)")
+"""PostgreSQL's types that can be keys and that Debezium does not know. See `include.unknown.datatypes`."""
 
 
 def column_of(name: str, field: Field) -> Column:
@@ -68,6 +79,28 @@ def from_base64(text: str) -> bytes:
 def whole_number(value: Any) -> Any:
     """7 for a loader's "7"; anything else as it is."""
     return int(value) if type(value) is str and _INTEGER.fullmatch(value) else value
+
+
+def days(value: Any) -> Any:
+    value = whole_number(value)
+    return _INFINITE_DAYS.get(value, value) if type(value) is int else value
+
+
+def or_infinite(micros: int) -> int:
+    return micros if abs(micros) < _INFINITY else INFINITY_US if micros > 0 else -INFINITY_US
+
+
+def array(value: Any) -> Any:
+    """As PostgreSQL's `to_json` prints it."""
+    return _ENCODER.encode(value).decode() if type(value) is list else value
+
+
+def text_in_bytes(value: str, mode: str | None) -> str:
+    """An acknowledgement may hold the text itself."""
+    try:
+        return (bytes.fromhex(value) if mode == "hex" else from_base64(value)).decode()
+    except ValueError:
+        return value
 
 
 def integer(value: Any, column: Column) -> Any:

@@ -172,8 +172,10 @@ def _is_path(name: str) -> bool:
     return "\0" not in name and all(step and not step.startswith("$") for step in name.split("."))
 
 
-def _projection(columns: Sequence[Column]) -> Document:
-    """MongoDB refuses a path beside one of its ancestors."""
+def _projection(columns: Sequence[Column]) -> Document | None:
+    """MongoDB refuses a path beside one of its ancestors. No projection can name a field that has a dot in its name."""
+    if any(column.path for column in columns):
+        return None
     paths = {"_id", *(column.name for column in columns if _is_path(column.name))}
     return {path: 1 for path in paths if not any(path[:at] in paths for at, mark in enumerate(path) if mark == ".")}
 
@@ -183,7 +185,7 @@ def _with_keys(
     table: Table,
     key: Sequence[Column],
     wanted: Sequence[Sequence[Any]],
-    projection: Document,
+    projection: Document | None,
 ) -> Iterator[Document]:
     if not all(_is_path(column.name) for column in key):
         raise MissingTableError(f"{documents.full_name} cannot have the fields {[column.name for column in key]}")
@@ -217,14 +219,15 @@ def _reader(column: Column) -> Callable[[Any], Any]:
 
 def _batches(documents: Iterable[Document], columns: Sequence[Column]) -> Iterator[pa.RecordBatch]:
     types = [pa.timestamp("us") if column.kind is Kind.TIMESTAMP else pa.string() for column in columns]
-    readers = [(column.name.split("."), _reader(column)) for column in columns]
+    readers = [(column, column.name.split("."), _reader(column)) for column in columns]
     left = iter(documents)
     while True:
         cells: list[list[Any]] = [[] for _ in columns]
         characters = 0
         for document in islice(left, BATCH_ROWS):
-            for held, (path, read) in zip(cells, readers, strict=False):
-                held.append(cell := read(values.value_at(document, path)))
+            for held, (column, path, read) in zip(cells, readers, strict=False):
+                value = values.value_of(document, column) if column.path else values.value_at(document, path)
+                held.append(cell := read(value))
                 if type(cell) is str:
                     characters += len(cell)
             if characters > BATCH_CHARACTERS:

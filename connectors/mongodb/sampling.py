@@ -31,28 +31,37 @@ _BRACKETS: Final = {
 def columns(collection: Collection[Document], indexed: bool) -> tuple[Column, ...]:
     """From both ends of the `_id` index and not at random, so that an unchanged collection keeps its description."""
     types: defaultdict[str, set[str]] = defaultdict(set, {"_id": set()})
+    odd_paths = {}
     brackets = set()
     for order in ([("_id", 1)], [("_id", -1)]) if indexed else (None,):
         for document in collection.find(sort=order, limit=SAMPLED_AT_EACH_END, max_time_ms=_SAMPLE_MS):
             brackets.add(_bracket(document.get("_id")))
-            for path, value in _fields(document):
-                types[path].add(values.type_name(value))
+            for steps, value in _fields(document):
+                types[path := ".".join(steps)].add(values.type_name(value))
+                if any("." in step or step[0] == "$" for step in steps):
+                    odd_paths[path] = steps
     if indexed and len(brackets) > 1:
         types["_id"].update(map(values.type_name, _ends_of_each_type(collection)))
     kept = set(sorted(types, key=lambda path: path.count("."))[:MAX_COLUMNS])
     return tuple(
-        Column(path, Kind.ANY if path == "_id" else Kind.DOCUMENT, "|".join(sorted(names)), nullable=path != "_id")
+        Column(
+            path,
+            Kind.ANY if path == "_id" else Kind.DOCUMENT,
+            "|".join(sorted(names)),
+            nullable=path != "_id",
+            path=odd_paths.get(path, ()),
+        )
         for path, names in types.items()
         if path in kept
     )
 
 
-def _fields(document: Document, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _fields(document: Document, parents: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
     for name, value in document.items():
-        if name and "." not in name and not name.startswith("$"):
-            yield prefix + name, value
-            if type(value) is dict and prefix.count(".") + 1 < MAX_DEPTH:
-                yield from _fields(value, f"{prefix}{name}.")
+        if name:
+            yield (steps := (*parents, name)), value
+            if type(value) is dict and len(steps) < MAX_DEPTH:
+                yield from _fields(value, steps)
 
 
 def _ends_of_each_type(collection: Collection[Document]) -> Iterator[Any]:

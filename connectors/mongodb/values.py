@@ -61,6 +61,12 @@ def value_at(document: Any, path: Sequence[str]) -> Any:
     return document
 
 
+def value_of(document: Any, column: Column) -> Any:
+    """`fee.net` can name a field of that name in one document, and a nested field in another."""
+    value = value_at(document, column.path) if column.path else MISSING
+    return value_at(document, column.name.split(".")) if value is MISSING else value
+
+
 def to_json(value: Any) -> str:
     return json_util.dumps(value, json_options=_JSON, ensure_ascii=False, separators=(",", ":"))
 

@@ -6,7 +6,7 @@ from typing import Any
 from pymysql.constants import FIELD_TYPE, FLAG
 
 from connectors.sql.database import literal_default, sized
-from reconciler.core.catalogue import Column, Kind
+from reconciler.core.catalogue import Column, Form, Kind
 
 _INT_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64, "year": 16}
 _FLOAT_BITS = {"float": 32, "double": 64}
@@ -55,7 +55,7 @@ def to_column(name: str, declared: str, nullable: bool = True, default: str | No
     base = type_name(declared)
     kind = Kind.BOOL if declared == "bit(1)" else _KINDS.get(base, Kind.TEXT)
     bits = int(declared[4:-1]) if base == "bit" and kind is Kind.INT else (_INT_BITS | _FLOAT_BITS).get(base)
-    size = ({"scale": 0} if kind in (Kind.TIME, Kind.TIMESTAMP) else {}) | sized(kind, declared)
+    size: dict[str, Any] = ({"scale": 0} if kind in (Kind.TIME, Kind.TIMESTAMP) else {}) | sized(kind, declared)
     return Column(
         name,
         kind,
@@ -66,6 +66,7 @@ def to_column(name: str, declared: str, nullable: bool = True, default: str | No
         zoned=base == "timestamp",
         nullable=nullable,
         default=default,
+        form=Form.GEOMETRY if _SHAPES.match(declared) else None,
         **size,
     )
 
@@ -109,6 +110,12 @@ def printed(name: str, column: Column) -> str:
         case Kind.BINARY:
             text = f"HEX({name})"
         case _:
-            shown = f"ST_AsText({name})" if _SHAPES.match(column.declared) else name
+            shown = _shape(name) if _SHAPES.match(column.declared) else name
             text = f"""REPLACE(CONVERT({shown} USING utf8mb4), '"', '""')"""
     return f"""CONCAT('"', {text}, '"')"""
+
+
+def _shape(name: str) -> str:
+    """With its reference system, and with longitude first, as it is stored and as Debezium sends it."""
+    system = f"IF(ST_SRID({name}) = 0, '', CONCAT('SRID=', ST_SRID({name}), ';'))"
+    return f"CONCAT({system}, ST_AsText({name} /*!80001 , 'axis-order=long-lat' */))"

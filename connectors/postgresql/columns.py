@@ -1,9 +1,11 @@
 """PostgreSQL's column types: the kind of each, and the expression that prints it without loss."""
 
+import json
 import re
+from typing import Any
 
 from connectors.sql.database import literal_default, sized
-from reconciler.core.catalogue import Column, Kind
+from reconciler.core.catalogue import Column, Form, Kind
 
 _BITS = {"smallint": 16, "integer": 32, "bigint": 64, "real": 32, "double precision": 64}
 _KINDS = {
@@ -17,6 +19,15 @@ _KINDS = {
     "uuid": Kind.UUID,
     "date": Kind.DATE,
     "time without time zone": Kind.TIME,
+}
+_FORMS = {
+    **dict.fromkeys(["inet", "cidr"], Form.ADDRESS),
+    **dict.fromkeys(["bit", "bit varying"], Form.BITS),
+    **dict.fromkeys(["line", "lseg", "box", "path", "polygon", "circle"], Form.COORDINATES),
+    **dict.fromkeys(["point", "geometry", "geography"], Form.GEOMETRY),
+    **dict.fromkeys(["tstzrange", "tstzmultirange"], Form.ZONED_RANGE),
+    "hstore": Form.HSTORE,
+    "time with time zone": Form.ZONED_TIME,
 }
 _CHARACTERS = ("text", "character varying", "character", "bpchar")
 _FIXED_WIDTH = (Kind.INT, Kind.FLOAT, Kind.BOOL, Kind.UUID, Kind.DATE, Kind.TIME, Kind.TIMESTAMP)
@@ -39,8 +50,17 @@ def to_column(name: str, declared: str, nullable: bool = True, default: str | No
         zoned=base == "timestamp with time zone",
         nullable=nullable,
         default=literal_default(_CAST.sub("", default or "")),
+        form=_form(base) if kind is Kind.TEXT else None,
         **size,  # type: ignore[arg-type]
     )
+
+
+def array_literal(items: Any) -> str:
+    """What `to_json` printed, as PostgreSQL reads an array."""
+    if isinstance(items, list):
+        return "{" + ",".join(map(array_literal, items)) + "}"
+    text = json.dumps(items) if isinstance(items, dict) else str(items)
+    return "NULL" if items is None else '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 def printed(name: str, column: Column) -> str:
@@ -69,6 +89,11 @@ def short_field(name: str, column: Column, indexed: bool) -> str | None:
     if _type_name(column.declared) in _CHARACTERS and (indexed or (column.length or 65) <= 64):
         return f"""'"' || replace({name}::text COLLATE "C", '"', '""') || '"'"""
     return None
+
+
+def _form(base: str) -> Form | None:
+    """An interval may name its fields, and an extension's type its schema."""
+    return Form.INTERVAL if base.partition(" ")[0] == "interval" else _FORMS.get(base.rpartition(".")[2])
 
 
 def _type_name(declared: str) -> str:

@@ -1,8 +1,6 @@
 """Turns the text that a database prints into the Arrow type of each column's kind."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import date
 from decimal import Decimal
 from itertools import chain
 from typing import Any
@@ -13,12 +11,9 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from connectors.sql.database import BATCH_BYTES, BATCH_ROWS
-from reconciler.core import versions
-from reconciler.core.catalogue import INFINITY_DAYS, INFINITY_US, ZERO_DATE_DAYS, ZERO_DATE_US, Column, Kind
+from reconciler.core import calendar, versions
+from reconciler.core.catalogue import Column, Kind
 
-_DAY_US = 86_400 * versions.SECOND
-_DAYS_IN_400_YEARS = 146_097
-_DATE = re.compile(r"(\d{4,7})-(\d\d)-(\d\d)(.*?)( BC)?")
 _TYPES = {
     Kind.INT: pa.int64(),
     Kind.FLOAT: pa.float64(),
@@ -141,31 +136,15 @@ def _from_hex(texts: pa.Array) -> pa.Array:
 
 
 def _timestamp(text: str) -> int | None:
-    if text.lstrip("+-") == "infinity":
-        return -INFINITY_US if text[0] == "-" else INFINITY_US
-    if not (found := _DATE.fullmatch(text)):
-        return versions.from_number(Decimal(text)) if text else None
-    if (days := _days(found)) == ZERO_DATE_DAYS:
-        return ZERO_DATE_US
-    return min(days * _DAY_US + versions.from_text("1970-01-01" + found[4]), INFINITY_US)
+    if (micros := calendar.read_micros(text)) is not None:
+        return micros
+    return versions.from_number(Decimal(text)) if text else None
 
 
 def _date(text: str) -> int | None:
-    if found := _DATE.fullmatch(text):
-        return _days(found)
-    if text.lstrip("+-") == "infinity":
-        return -INFINITY_DAYS if text[0] == "-" else INFINITY_DAYS
-    return versions.from_number(Decimal(text)) // _DAY_US if text else None
-
-
-def _days(found: re.Match[str]) -> int:
-    """Python's years end at 1 and 9999, and the calendar repeats after 400."""
-    cycles, year = divmod(1 - int(found[1]) if found[5] else int(found[1]), 400)
-    try:
-        day = date(2000 + year, int(found[2]), int(found[3]))
-    except ValueError:
-        return ZERO_DATE_DAYS
-    return (day - date(1970, 1, 1)).days + (cycles - 5) * _DAYS_IN_400_YEARS
+    if (days := calendar.read_days(text)) is not None:
+        return days
+    return versions.from_number(Decimal(text)) // calendar.DAY_US if text else None
 
 
 def _time(text: str) -> int:

@@ -13,6 +13,7 @@ from connectors.sql.connection import Connector
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.errors import ConfigError, DatabaseError
 from reconciler.core.protocols import Range
+from reconciler.core.stored import SpecialValue
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -34,6 +35,8 @@ class SqlDatabase(Connector):
     _quote_mark: ClassVar[str] = '"'
     _keys_per_statement: ClassVar[int] = 1000
     _statement_characters: ClassVar[int] = 800_000  # BigQuery takes a million.
+    _takes_special_values: ClassVar[bool] = False
+    """`_literals` can be given the text of an infinity, a NaN or a zero date, for a column that is not text."""
 
     @abstractmethod
     def _rows(self, sql: str, table: Table | None = None) -> Sequence[Sequence[Any]]:
@@ -93,6 +96,8 @@ class SqlDatabase(Connector):
 
     def _spellings(self, value: Sequence[Any], key: Sequence[Column]) -> Iterable[Literals]:
         if not all(map(is_storable, value)):
+            return []
+        if not self._takes_special_values and any(isinstance(part, SpecialValue) for part in value):
             return []
         pairs = zip(value, key, strict=True)
         return itertools.product(*([None] if part is None else self._literals(part, column) for part, column in pairs))
@@ -170,7 +175,7 @@ def fetch_in_chunks(
     for chunk in chunks:
         found = []
         for batch in fetch(read, key, chunk):
-            held = list(zip(*(batch.column(read.index(column)).to_pylist() for column in key), strict=True))
+            held = list(zip(*(_plain(batch.column(read.index(column))) for column in key), strict=True))
             found += held
             if not earlier.isdisjoint(held):
                 batch = batch.filter([value not in earlier for value in held])
@@ -258,3 +263,9 @@ def one_predicate(predicate: str, dialect: str | None) -> str:
     if len(conditions) != 1 or conditions[0] is None:
         raise ConfigError(f"{predicate[:200]!r} is not an SQL condition; write what would follow WHERE, as in id > 7")
     return predicate
+
+
+def _plain(array: "pa.Array") -> list[Any]:
+    """Dates stay numbers, as Python's calendar lacks some."""
+    numbers = {"date32[day]": "int32", "timestamp[us]": "int64"}.get(str(array.type))
+    return list((array.cast(numbers) if numbers else array).to_pylist())

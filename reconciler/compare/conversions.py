@@ -10,16 +10,15 @@ from decimal import Decimal
 from typing import Any, Final
 from uuid import UUID
 
-from reconciler.compare.documents import Instant, digits
+from reconciler.compare.documents import Instant, digits, scalar
 from reconciler.compare.moments import DAY_US, from_text
-from reconciler.core import versions
-from reconciler.core.catalogue import INFINITY_US, ZERO_DATE_US
+from reconciler.core import calendar, forms, versions
+from reconciler.core.catalogue import INFINITY_US, Column, Form, Kind
 
 # Leading zeros are refused: a postcode `007` that became 7 has lost something.
 _NUMBER: Final = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[+-]?\d{1,9})?|[+-]?inf(inity)?|nan", re.ASCII)
-_CLOCK: Final = re.compile(r"(-?)(\d{1,3}):(\d\d)(?::(\d\d)(?:\.(\d{1,6})0*)?)?", re.ASCII)
 _TRUTHS: Final = {"true": 1, "t": 1, "false": 0, "f": 0}
-_NOT_ON_CALENDARS: Final = {"infinity": INFINITY_US, "-infinity": -INFINITY_US}
+_NOT_IN_PYTHON: Final = re.compile(r"infinity| bc$|^([+-]\d{4}|0000|\d{5,7})-|^\d{4}-(00|\d\d-00)", re.ASCII)
 
 
 def to_number(value: Any) -> str:
@@ -68,10 +67,8 @@ def to_instant(value: Any, zone: tzinfo | None) -> int:
     if isinstance(value, Instant):
         return max(-INFINITY_US, min(value.micros, INFINITY_US))
     text = str(value).strip().lower()
-    if text.startswith("0000-00-00"):
-        return ZERO_DATE_US
-    if text in _NOT_ON_CALENDARS:
-        return _NOT_ON_CALENDARS[text]
+    if _NOT_IN_PYTHON.search(text) and (micros := calendar.read_micros(text)) is not None:
+        return micros
     micros = from_text(text, zone)
     if not micros and not text.startswith(("1970", "1969")) and Decimal(text):
         raise ValueError(text)
@@ -88,11 +85,20 @@ def to_midnight(value: Any) -> int:
 def to_clock(value: Any) -> int:
     if type(value) is int and abs(value) <= INFINITY_US:
         return value
-    if not (found := _CLOCK.fullmatch(str(value).strip())):
+    if ":" not in str(value):
         raise ValueError(value)
-    sign, hours, minutes, seconds, fraction = found.groups("0")
-    micros = ((int(hours) * 60 + int(minutes)) * 60 + int(seconds)) * versions.SECOND + int(fraction.ljust(6, "0"))
-    return -micros if sign else micros
+    return forms.duration_us(str(value))
+
+
+def to_form(value: Any, column: Column, form: Form) -> str:
+    """Debezium sends a type that it does not know as the bytes of its text. Other bytes are a shape's."""
+    if column.kind is Kind.DOCUMENT:
+        value = scalar(value)
+    if form is Form.BITS:
+        return str(int(value or "0", 2)) if column.form else to_number(value)
+    if isinstance(value, bytes):
+        value = value.hex() if value[:1] in (b"\0", b"\1") else value.decode(errors="backslashreplace")
+    return forms.canonical(form, str(value).rstrip(" ") if column.padded else str(value))
 
 
 def to_uuid(value: Any) -> str:

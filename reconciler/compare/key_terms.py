@@ -23,6 +23,9 @@ def encoded(parts: list[str]) -> str:
 
 def part_term(typed: Column, held_in: Column) -> Term:
     """One part's shown form, escaped."""
+    show = partial(keys.show, typed=typed, held_in=held_in)
+    if typed.form:
+        return Term(held_in, _escaped("@"), show)
     if held_in.kind is Kind.INT and _shows_digits(typed):
         return Term(held_in, "@::VARCHAR")
     if held_in.kind is Kind.DECIMAL and typed.kind in (Kind.INT, Kind.DECIMAL) and not typed.scale:
@@ -34,12 +37,11 @@ def part_term(typed: Column, held_in: Column) -> Term:
     if held_in.kind is Kind.BINARY and typed.kind is Kind.BINARY:
         length = (typed.length or 0) if typed.padded else 0
         return Term(held_in, f"lower(hex(@)) || repeat('00', {length} - octet_length(@))")
-    show = partial(keys.show, typed=typed, held_in=held_in)
     return Term(held_in, _escaped("@"), lru_cache(4096)(show) if held_in.kind is Kind.DATE else show)
 
 
 def _shows_digits(typed: Column) -> bool:
-    return typed.kind in _STRINGS or (typed.kind in (Kind.INT, Kind.DECIMAL) and not typed.scale)
+    return (typed.kind in _STRINGS and not typed.form) or (typed.kind in (Kind.INT, Kind.DECIMAL) and not typed.scale)
 
 
 def _escaped(text: str) -> str:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from reconciler.compare import conversions, documents, moments
 from reconciler.compare.terms import PLAIN_DECIMAL, Term
-from reconciler.core.catalogue import INFINITY_US, Column, Kind
+from reconciler.core.catalogue import INFINITY_US, Column, Form, Kind
 
 
 class Domain(StrEnum):
@@ -24,6 +24,7 @@ class Domain(StrEnum):
     INSTANT = "instant"  # BIGINT: microseconds in UTC. A date is its midnight. See ZERO_DATE_US and INFINITY_US.
     TIME = "time"  # BIGINT: microseconds after midnight
     JSON = "json"  # VARCHAR: canonical JSON
+    FORM = "form"  # VARCHAR: as `forms.canonical` gives it; of BITS, the number
 
 
 class Match(NamedTuple):
@@ -92,8 +93,19 @@ def text_spellings(column: Column, value: str, held_in: Column, text: str) -> li
     return []
 
 
+def _form(old: Column, new: Column) -> Form | None:
+    """None where comparing the printed values is right, as that is many times faster."""
+    form = old.form or new.form
+    if form is Form.BITS:
+        return form if {old.kind, new.kind} & {Kind.DECIMAL, *_WHOLE} else None
+    spelt_alike = old.declared == new.declared and form not in (Form.INTERVAL, Form.ZONED_TIME, Form.GEOMETRY)
+    return None if spelt_alike else form
+
+
 def _domain(old: Column, new: Column) -> Domain:
     kinds = {old.kind, new.kind}
+    if _form(old, new):
+        return Domain.FORM
     if kinds <= _TEXTS:
         return Domain.TEXT
     if kinds <= _JSONS | _TEXTS:
@@ -113,6 +125,8 @@ def _domain(old: Column, new: Column) -> Domain:
 
 
 def _term(column: Column, other: Column, domain: Domain, timezone: str | None) -> Term:
+    if domain is Domain.FORM and (form := column.form or other.form):
+        return Term(column, convert=partial(conversions.to_form, column=column, form=form))
     padded = column.padded or other.padded
     match domain, column.kind:
         case Domain.TEXT, _:

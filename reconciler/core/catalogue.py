@@ -25,7 +25,20 @@ class Kind(StrEnum):
     ANY = "any"  # string: the shown form of a key part whose every value has its own type, such as `_id`
 
 
-# What a connector returns for dates that no calendar has.
+class Form(StrEnum):
+    """What a TEXT column holds, where that has several spellings. `forms.canonical` gives each value one."""
+
+    ADDRESS = "address"  # 192.0.2.7/24, and 192.0.2.7 for a single host
+    BITS = "bits"  # 0101, which equals the number 5
+    COORDINATES = "coordinates"  # <(0,0),1.5>
+    GEOMETRY = "geometry"  # SRID=3857;POINT(3 4)
+    HSTORE = "hstore"  # {"hue":"red"}
+    INTERVAL = "interval"  # 26:00:00
+    ZONED_RANGE = "zoned_range"  # ["2024-01-01 08:00:00+00",)
+    ZONED_TIME = "zoned_time"  # 02:15:10.5Z
+
+
+# What a connector returns for dates that no calendar has. `calendar.read_days` numbers the others, such as 1987-06-00.
 ZERO_DATE_DAYS = -719_528
 ZERO_DATE_US = ZERO_DATE_DAYS * 86_400_000_000
 INFINITY_DAYS = 2**31 - 1
@@ -51,6 +64,11 @@ class Column(Struct, frozen=True, omit_defaults=True):
     nullable: bool = True
     default: str | None = None
     """A literal default, unquoted. None for an expression."""
+    form: Form | None = None
+    path: tuple[str, ...] = ()
+    """The steps to a schemaless table's field, if one of their names holds a dot or starts with `$`."""
+    key_zones: tuple[str, str] | None = None
+    """Of a warehouse's TIMESTAMP key that a loader has converted: the zone of the source's values, and its own."""
 
 
 class Part(Struct, frozen=True, array_like=True, omit_defaults=True):
@@ -74,7 +92,7 @@ class Table(Struct, frozen=True, omit_defaults=True):
     name: str
     columns: tuple[Column, ...] = ()
     key: tuple[str, ...] = ()
-    """The primary key, in its own order."""
+    """The primary key, in its own order. Failing that, a unique index whose columns cannot be NULL."""
     estimated_rows: int | None = None
     schemaless: bool = False
     """`columns` is a sample. Any dotted path can be read, as a DOCUMENT or as a TIMESTAMP."""
@@ -91,6 +109,10 @@ class Table(Struct, frozen=True, omit_defaults=True):
     """Set if this is the union of several tables. A connector is given only the parts, one at a time."""
     origin: str | None = None
     """The name of a union's column that no part holds, and whose value is the part's `origin`."""
+    replica_identity: tuple[str, ...] = ()
+    """If set, the log names a deleted row by these columns alone, even if they are not the key."""
+    unlogged: tuple[str, ...] = ()
+    """The columns whose large values the log leaves out of an update that does not change them."""
 
     def part(self, part: Part) -> "Table":
         """One of a union's parts, as its connector reads it."""

@@ -5,6 +5,7 @@ from itertools import zip_longest
 
 from reconciler.compare import documents
 from reconciler.compare.moments import DAY_US
+from reconciler.core.calendar import INVALID_DAYS
 from reconciler.core.catalogue import ZERO_DATE_DAYS, ZERO_DATE_US, Column, Kind
 from reconciler.core.versions import MAX_US, MIN_US, SECOND
 
@@ -37,9 +38,16 @@ def shown(raw: str, column: Column) -> str:
 
 
 def _on_calendar(raw: str, text: str, zero: int, zero_text: str, unit_us: int) -> str:
+    per_day = DAY_US // unit_us
+    since = f"({raw} - {INVALID_DAYS.start * per_day})"
+    day = f"({since} // {per_day})"
+    invalid = f"printf('%04d-%02d-%02d', {day} // 32 // 13, {day} // 32 % 13, {day} % 32)"
+    if per_day > 1:
+        invalid += f" || substr(make_timestamp({since} % {per_day})::VARCHAR, 11)"
     # Twice the calendar's span leaves room for PostgreSQL's dates BC.
     return (
         f"CASE WHEN {raw} = {zero} THEN '{zero_text}' WHEN {raw} > {2 * MAX_US // unit_us} THEN 'infinity' "
+        f"WHEN {raw} BETWEEN {INVALID_DAYS.start * per_day} AND {INVALID_DAYS.stop * per_day} THEN {invalid} "
         f"WHEN {raw} < {4 * MIN_US // unit_us} THEN '-infinity' ELSE {text} END"
     )
 

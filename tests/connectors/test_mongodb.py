@@ -119,6 +119,7 @@ def test_describes_nested_fields_and_every_type_of_id(mongo, database):
         ("meta", Kind.DOCUMENT, "object"),
         ("meta.at", Kind.DOCUMENT, "date|int"),
         ("tags", Kind.DOCUMENT, "array"),
+        ("odd.name", Kind.DOCUMENT, "int"),
     ]
 
 
