@@ -11,7 +11,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from connectors.postgresql.checksums import PostgreSQLHashing
 from connectors.postgresql.columns import printed, short_field, to_column
-from connectors.postgresql.session import Session
+from connectors.postgresql.session import Session, rows_of
 from connectors.postgresql.signals import PostgreSQLSignals
 from connectors.postgresql.spellings import SPELLINGS
 from connectors.sql.checksums import ChecksummedDatabase
@@ -149,7 +149,16 @@ class PostgreSQL(PagedDatabase, ChecksummedDatabase):
 
     def _connect(self) -> Session:
         parameters = self._parameters | {"password": self._address.password}
-        return Session(parameters, self._url.read_timeout_s, self._row_security)
+        settings = {
+            "TimeZone": "UTC",
+            "DateStyle": "ISO",
+            "IntervalStyle": "postgres",
+            "extra_float_digits": 3,
+            "lock_timeout": f"{self._url.read_timeout_s}s",
+            "row_security": self._row_security,
+            "jit": False,
+        }
+        return Session(parameters, self._url.read_timeout_s, "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY", settings)
 
     def _explain(self, error: Exception) -> tuple[type[DatabaseError], str] | None:
         if not isinstance(error, psycopg.Error | OSError):
@@ -163,9 +172,7 @@ class PostgreSQL(PagedDatabase, ChecksummedDatabase):
 
     def _rows(self, sql: str, table: Table | None = None) -> Sequence[Sequence[Any]]:
         with self._session(table) as session:
-            result = session.query(sql)
-        rows = ([result.get_value(row, place) for place in range(result.nfields)] for row in range(result.ntuples))
-        return [[None if value is None else value.decode() for value in row] for row in rows]
+            return rows_of(session.query(sql))
 
     def _lines(self, table: Table, columns: Sequence[Column], where: str) -> Iterator[bytes]:
         def lines() -> Iterator[bytes]:

@@ -11,32 +11,16 @@ from psycopg.pq.abc import PGresult
 
 
 class Session:
-    def __init__(self, parameters: dict[str, Any], read_timeout_s: int, row_security: bool) -> None:
+    def __init__(self, parameters: dict[str, Any], read_timeout_s: int, begin: str, settings: dict[str, Any]) -> None:
         self._connection = psycopg.connect(**parameters, autocommit=True)
         self._wire = self._connection.pgconn
         self._timeout_s = read_timeout_s
         # Settings last for one transaction, or a pooler such as PgBouncer would pass them on to other clients.
-        settings = {
-            "TimeZone": "UTC",
-            "DateStyle": "ISO",
-            "IntervalStyle": "postgres",
-            "extra_float_digits": 3,
-            "lock_timeout": f"{read_timeout_s}s",
-            "row_security": row_security,
-            "jit": False,
-        }
-        self._begin = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; " + "".join(
-            f"SET LOCAL {name} = '{value}'; " for name, value in settings.items()
-        )
+        self._begin = f"{begin}; " + "".join(f"SET LOCAL {name} = '{value}'; " for name, value in settings.items())
 
     def query(self, sql: str, binary: bool = False) -> PGresult:
         with self._transaction(self._timeout_s):
-            # Unlike a simple query, this takes one statement only, so a user's query cannot end the transaction.
-            self._wire.send_query_params(sql.encode(), None, result_format=int(binary))
-            result = self._result()
-            self._finish()
-        assert result is not None
-        return result
+            return self._run(sql, binary)
 
     def copy(self, sql: str) -> Iterator[bytes]:
         """The result's rows as CSV. They may flow for any time, as long as they do flow."""
@@ -54,17 +38,32 @@ class Session:
                     break
             self._finish()
 
+    def cursor(self, sql: str, rows: int) -> Iterator[PGresult]:
+        """The result in parts of so many rows, from a server that has no COPY to a client."""
+        with self._transaction(self._timeout_s):
+            self._run(f"DECLARE reconciler CURSOR FOR {sql}")
+            while (result := self._run(f"FETCH FORWARD {rows} FROM reconciler")).ntuples:
+                yield result
+
     def close(self) -> None:
         self._connection.close()
 
     @contextlib.contextmanager
     def _transaction(self, timeout_s: int) -> Iterator[None]:
         """After a failure the connection is closed, which ends the transaction."""
-        self._wire.send_query(f"{self._begin}SET LOCAL statement_timeout = '{timeout_s}s'".encode())
+        self._wire.send_query(f"{self._begin}SET LOCAL statement_timeout = {1000 * timeout_s}".encode())
         self._finish()
         yield
         self._wire.send_query(b"ROLLBACK")
         self._finish()
+
+    def _run(self, sql: str, binary: bool = False) -> PGresult:
+        # Unlike a simple query, this takes one statement only, so a user's query cannot end the transaction.
+        self._wire.send_query_params(sql.encode(), None, result_format=int(binary))
+        result = self._result()
+        self._finish()
+        assert result is not None
+        return result
 
     def _finish(self) -> None:
         while self._result() is not None:
@@ -86,3 +85,8 @@ class Session:
             if not selector.select(self._timeout_s):
                 raise psycopg.errors.QueryCanceled(f"no answer in {self._timeout_s} s")
         self._wire.consume_input()
+
+
+def rows_of(result: PGresult) -> list[list[str | None]]:
+    rows = ([result.get_value(row, place) for place in range(result.nfields)] for row in range(result.ntuples))
+    return [[None if value is None else value.decode() for value in row] for row in rows]

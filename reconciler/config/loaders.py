@@ -13,6 +13,12 @@ PRESETS: dict[str, dict[str, Any]] = {
         "latest_by": "_ab_cdc_lsn",
         "ignore": ["_ab_*", "_airbyte_*"],
     },
+    # The Snowflake connector reads RECORD_METADATA as the Kafka offset that it holds.
+    "snowflake-kafka": {
+        "deleted_when": "__deleted",
+        "latest_by": "record_metadata",
+        "ignore": ["__*", "record_metadata"],
+    },
     "peerdb": {"deleted_when": "_peerdb_is_deleted", "latest_by": "_peerdb_version", "ignore": ["_peerdb_*"]},
     "clickhouse": {"deleted_when": "is_deleted", "latest_by": "_version", "ignore": ["is_deleted", "_version"]},
 }

@@ -24,6 +24,25 @@ _DECLARED = {
     "instant": ("timestamptz", "timestamp(6) NULL", "timestamp", "timestamptz", "TIMESTAMP", "DateTime64(6, 'UTC')"),
     "json": ("json", "json", "json", "json", "JSON", None),
 }
+# The others differ from PostgreSQL in these types.
+_UNLIKE_POSTGRES = {
+    "redshift": {"binary": "varbyte", "uuid": "char(36)", "json": "super"},
+    "snowflake": {
+        "binary": "binary",
+        "uuid": "char(36)",
+        "timestamp": "timestamp_ntz",
+        "instant": "timestamp_tz",
+        "json": None,
+    },
+    "trino": {
+        "decimal": "decimal(14,4)",
+        "float": "double",
+        "text": "varchar",
+        "binary": "varbinary",
+        "timestamp": "timestamp(6)",
+        "instant": "timestamp(6) with time zone",
+    },
+}
 START = datetime(2025, 6, 1)
 _WORDS = ["Zoë", "o'clock", "back\\slash", '"quoted"', "100%", "日本語", "a,b", "Tab\there", "🙂", "Plain"]
 
@@ -99,7 +118,7 @@ class Planted(NamedTuple):
     def statements(self, dialect, side, table):
         """They create and fill one side."""
         names = [exp.to_identifier(name, quoted=True).sql(dialect) for name in self.types]
-        declared = [_DECLARED[kind][DIALECTS.index(dialect)] for kind in self.types.values()]
+        declared = [_declared(kind, dialect) for kind in self.types.values()]
         engine = ""
         if dialect == "clickhouse":
             declared, engine = [f"Nullable({kind})" for kind in declared], " ENGINE = MergeTree ORDER BY tuple()"
@@ -116,7 +135,7 @@ class Planted(NamedTuple):
 def plant(seed, dialect="postgres", every_type=False, rows=120):
     chance = random.Random(seed)
     key, key_of = _KEYS[seed % len(_KEYS)]
-    kinds = [kind for kind in _VALUES if _DECLARED[kind][DIALECTS.index(dialect)]]
+    kinds = [kind for kind in _VALUES if _declared(kind, dialect)]
     types = {f"{kind}_{n}": kind for n, kind in enumerate(kinds if every_type else chance.choices(kinds, k=6))}
     old = [
         dict(zip(key, key_of(number), strict=True))
@@ -151,14 +170,23 @@ def plant(seed, dialect="postgres", every_type=False, rows=120):
     return Planted(list(key), key | types, old, new, found, {name: dict(kinds) for name, kinds in explained.items()})
 
 
+def _declared(kind, dialect):
+    if dialect in _UNLIKE_POSTGRES:
+        return _UNLIKE_POSTGRES[dialect].get(kind, _DECLARED[kind][0])
+    return _DECLARED[kind][DIALECTS.index(dialect)]
+
+
 def _literal(value, kind, dialect):
     if value is None or kind in ("integer", "decimal", "float", "flag"):
         return "NULL" if value is None else str(value)
     if kind == "binary":
         forms = {"postgres": "'\\x{}'", "duckdb": "unhex('{}')", "bigquery": "FROM_HEX('{}')"}
+        forms["redshift"] = forms["bigquery"]
         return forms.get(dialect, "X'{}'").format(value.hex())
     text = json.dumps(value) if kind == "json" else str(value)
-    if kind == "instant" and dialect in ("postgres", "duckdb", "bigquery"):
+    if kind == "instant" and dialect in ("postgres", "duckdb", "bigquery", *_UNLIKE_POSTGRES):
         text += "+00:00"
+    if dialect in _UNLIKE_POSTGRES and kind != "text":
+        return f"JSON_PARSE('{text}')" if kind == "json" else f"CAST('{text}' AS {_declared(kind, dialect)})"
     typed = dialect == "bigquery" and kind not in ("text", "uuid")
     return (f"{_DECLARED[kind][4]} " if typed else "") + exp.Literal.string(text).sql(dialect)

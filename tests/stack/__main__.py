@@ -5,13 +5,17 @@ from functools import partial
 
 from tests.connectors.bigquery_emulator import BigQueryEmulator
 from tests.stack.connect import ConnectServer
+from tests.stack.fakesnow import SnowflakeEmulator
 from tests.stack.hosts import use_docker
 from tests.stack.kafka import KafkaServer
 from tests.stack.mongo import MongoServer
 from tests.stack.mysql import MySQLServer
+from tests.stack.mysql_relatives import MariaDBServer, MySQL57Server
 from tests.stack.pins import write_pins
 from tests.stack.postgres import PostgresServer
 from tests.stack.programs import CACHE, Unavailable, program
+from tests.stack.s3 import S3Server
+from tests.stack.trino import TrinoServer
 
 # Where Docker runs these, it pulls each image when it is first needed.
 WITH_AN_IMAGE = {
@@ -23,6 +27,11 @@ WITH_AN_IMAGE = {
 }
 ALWAYS_LOCAL = {
     "The BigQuery emulator": BigQueryEmulator.install,
+    "The Snowflake emulator": SnowflakeEmulator.install,
+    "MariaDB": MariaDBServer.install,
+    "MySQL 5.7": MySQL57Server.install,
+    "Trino": TrinoServer.install,
+    "SeaweedFS": S3Server.install,
     "Helm": partial(program, "helm"),
     "Compose": partial(program, "docker-compose"),
 }

@@ -1,4 +1,4 @@
-"""Kafka Connect, with Debezium's three source connectors and its JDBC sink."""
+"""Kafka Connect, with Debezium's four source connectors and its JDBC sink."""
 
 import http.client
 import itertools
@@ -14,6 +14,7 @@ from tests.stack.waiting import listening, wait_for
 
 PLUGINS = {
     "mysql": ["io.debezium:debezium-connector-mysql:3.6.1.Final"],
+    "mariadb": ["io.debezium:debezium-connector-mariadb:3.6.1.Final"],
     "postgres": ["io.debezium:debezium-connector-postgres:3.6.1.Final"],
     "mongodb": ["io.debezium:debezium-connector-mongodb:3.6.1.Final"],
     "jdbc": [
@@ -114,8 +115,9 @@ class ConnectServer(Server):
                 "plugin.name": "pgoutput",
                 "slot.name": unique_name("slot"),
             }
+        connector = "mariadb.MariaDbConnector" if database.scheme == "mariadb" else "mysql.MySqlConnector"
         return common | {
-            "connector.class": "io.debezium.connector.mysql.MySqlConnector",
+            "connector.class": f"io.debezium.connector.{connector}",
             "database.server.id": str(next(_replica_ids)),
             "database.include.list": database.name,
             "include.schema.changes": "false",

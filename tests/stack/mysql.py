@@ -14,30 +14,31 @@ from tests.stack.programs import cached, conda, run
 from tests.stack.server import PASSWORD, USER, Server
 
 VERSION = os.environ.get("RECONCILER_TEST_MYSQL", "8.4")
-_ACCOUNT = f"CREATE USER {USER} IDENTIFIED BY '{PASSWORD}';\nGRANT ALL ON *.* TO {USER} WITH GRANT OPTION;\n"
+ACCOUNT = f"CREATE USER {USER} IDENTIFIED BY '{PASSWORD}';\nGRANT ALL ON *.* TO {USER} WITH GRANT OPTION;\n"
 _SMALL_FILES = ["--innodb-redo-log-capacity=32M", "--innodb-doublewrite=OFF", "--innodb-use-native-aio=OFF"]
-_AS_ROOT = ["--user=root"] if os.geteuid() == 0 else []
+AS_ROOT = ["--user=root"] if os.geteuid() == 0 else []
 
 
 class MySQLServer(Server):
     """`options` are more of mysqld's own, such as "--innodb-buffer-pool-size=2G"."""
+
+    scheme = "mysql"
+    own_options = ["--mysqlx=OFF", "--gtid-mode=ON", "--enforce-gtid-consistency=ON", *_SMALL_FILES]
+    """Those that another version may not know."""
 
     def __init__(self, *options):
         super().__init__()
         self._options = [
             f"--bind-address={self.host}",
             f"--port={self.port}",
-            "--mysqlx=OFF",
             "--skip-name-resolve",
             "--server-id=1",
             "--log-bin=binlog",
-            "--gtid-mode=ON",
-            "--enforce-gtid-consistency=ON",
             "--default-time-zone=+00:00",
             "--sync-binlog=0",
             "--innodb-flush-log-at-trx-commit=0",
             "--innodb-flush-method=nosync",
-            *_SMALL_FILES,
+            *self.own_options,
             *options,
         ]
 
@@ -48,11 +49,11 @@ class MySQLServer(Server):
 
         def initialise(directory):
             directory.mkdir()
-            (directory / "account.sql").write_text(_ACCOUNT)
+            (directory / "account.sql").write_text(ACCOUNT)
             paths = [f"--datadir={directory}/data", f"--init-file={directory}/account.sql"]
-            run(mysqld, "--no-defaults", "--initialize-insecure", *_AS_ROOT, *_SMALL_FILES, *paths)
+            run(mysqld, "--no-defaults", "--initialize-insecure", *AS_ROOT, *_SMALL_FILES, *paths)
 
-        return mysqld, cached("mysql-data", (VERSION, _ACCOUNT, _SMALL_FILES), initialise) / "data"
+        return mysqld, cached("mysql-data", (VERSION, ACCOUNT, _SMALL_FILES), initialise) / "data"
 
     def new_database(self):
         database = MySQLDatabase(self)
@@ -70,10 +71,10 @@ class MySQLServer(Server):
         shutil.copytree(data, self.directory / "data")
         # The socket's path is relative to the data directory, and so always short enough.
         paths = [f"--datadir={self.directory}/data", f"--tmpdir={self.directory}", "--socket=mysql.sock"]
-        return Process([mysqld, "--no-defaults", *_AS_ROOT, *paths, *self._options], self.directory)
+        return Process([mysqld, "--no-defaults", *AS_ROOT, *paths, *self._options], self.directory)
 
     def _container(self):
-        (self.directory / "account.sql").write_text(_ACCOUNT)
+        (self.directory / "account.sql").write_text(ACCOUNT)
         script = "cp /stack/account.sql /docker-entrypoint-initdb.d/ && exec docker-entrypoint.sh mysqld "
         settings = {"MYSQL_ROOT_PASSWORD": PASSWORD}
         return Container(f"mysql:{VERSION}", script + shlex.join(self._options), self.directory, settings)
@@ -88,7 +89,9 @@ class MySQLServer(Server):
 
 
 class MySQLDatabase(SqlDatabase):
-    scheme = "mysql"
+    @property
+    def scheme(self):
+        return self.server.scheme
 
     def connect(self, **options):
         """A pymysql connection, in autocommit."""

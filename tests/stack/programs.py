@@ -33,8 +33,16 @@ _CONDA_PINS = {
 # Programs whose conda-forge package has another name.
 _PACKAGES = {"helm": "kubernetes-helm", "mvn": "maven"}
 # Programs that conda-forge lacks, and the Debian package of each.
-_DEBIAN = {"promtool": "prometheus", "alertmanager": "prometheus-alertmanager", "amtool": "prometheus-alertmanager"}
+_DEBIAN = {
+    "mariadbd": "mariadb-server-core",
+    "mariadb-install-db": "mariadb-server-core",
+    "pgbouncer": "pgbouncer",
+    "promtool": "prometheus",
+    "alertmanager": "prometheus-alertmanager",
+    "amtool": "prometheus-alertmanager",
+}
 _DEBIAN_NAMES = {"alertmanager": "prometheus-alertmanager"}
+_WITH_SBIN = os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])
 
 
 class Unavailable(unittest.SkipTest):
@@ -89,7 +97,7 @@ def conda(package, cache=CACHE):
 
 def program(name, package=None):
     """The path of a program: from PATH, or else from conda-forge's `package`. Skips the test if neither has it."""
-    if found := shutil.which(name) or shutil.which(_DEBIAN_NAMES.get(name, name)):
+    if found := shutil.which(name) or shutil.which(_DEBIAN_NAMES.get(name, name), path=_WITH_SBIN):
         return Path(found)
     if name in _DEBIAN:
         raise Unavailable(f"{name} is not on PATH; install it (on Debian, apt-get install {_DEBIAN[name]})")

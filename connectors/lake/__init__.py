@@ -1,0 +1,1 @@
+"""Iceberg and Delta tables, read from their files. Each format has its own extra, so none is imported here."""
