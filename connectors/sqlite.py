@@ -12,6 +12,7 @@ from typing import Any
 from uuid import UUID
 
 from connectors.sql.database import BATCH_BYTES, is_named, literal_default, sized
+from connectors.sql.hints import RowStore, by_table
 from connectors.sql.paged import PagedDatabase, pieces
 from connectors.sql.signals import SqlSignals
 from connectors.sql.url import Url
@@ -42,6 +43,10 @@ _KINDS = {
     "dec": Kind.DECIMAL,
     "num": Kind.DECIMAL,
 }
+_INDEXED_COLUMNS = """
+SELECT t.name, c.name FROM sqlite_master t LEFT JOIN pragma_index_list(t.name) i ON NOT i.partial
+LEFT JOIN pragma_index_info(i.name) c ON c.seqno = 0 WHERE t.type = 'table'
+"""
 _ROWID = Column("_rowid_", Kind.INT, nullable=False)
 # SQLite's own functions round to milliseconds, so the fraction goes around them.
 _WALL_CLOCK = (
@@ -64,7 +69,7 @@ class _Connection(sqlite3.Connection):
     deadline = math.inf
 
 
-class SQLite(PagedDatabase):
+class SQLite(PagedDatabase, RowStore):
     dialect = "sqlite"
     signal_dialect = SqlSignals("sqlite")
     spellings = _SPELLINGS
@@ -100,6 +105,18 @@ class SQLite(PagedDatabase):
                 raise
             return Table("main", name, view=view, error=f"SQLite cannot read it: {error}")
         return Table("main", name, columns, key, view=view)
+
+    def change_hints(self, tables: Collection[tuple[str, str]]) -> dict[tuple[str, str], str]:
+        """A write to any table moves the file or its write-ahead log."""
+        with self._session():
+            files = [path.stat() for path in (Path(self._path), Path(f"{self._path}-wal")) if path.exists()]
+        return dict.fromkeys(tables, str([(file.st_mtime_ns, file.st_size) for file in files]))
+
+    def indexed_columns(self, schema: str) -> dict[str, set[str]]:
+        return by_table(self._rows(_INDEXED_COLUMNS))
+
+    def index_statement(self, table: Table, columns: Sequence[Column]) -> str:
+        return f"CREATE INDEX {self._index_name(table, columns)} ON {self._quote(table.name)} ({self._names(columns)})"
 
     def _query_columns(self, query: Table) -> Iterable[Column]:
         with self._session(query) as connection:

@@ -32,6 +32,7 @@ class Decoder(ABC):
         self._settings = settings
         self._converter = converter
         self._shortcut: Shortcut | None = None
+        self.saw_snapshot = False
 
     def change(self, key: bytes | None, value: bytes | None) -> Change | None:
         shortcut = self._shortcut

@@ -51,6 +51,7 @@ class DocumentDecoder(Decoder):
             return None
         if "_id" not in value and "op" in value and (value.keys() <= ENVELOPE or type(value.get("source")) is dict):
             return self._enveloped(key, key_schema, value)
+        self.saw_snapshot |= value.get(self._settings.op_field) == "r"
         deleted = marked_deleted(value, self._settings)
         version = ABSENT if deleted else self._unwrapped_version(value, value_schema)
         if version in (UNKNOWN, NULL) and "_id" not in value and "id" not in value and "__deleted" not in value:
@@ -63,6 +64,7 @@ class DocumentDecoder(Decoder):
         op = envelope["op"]
         if op not in ("c", "u", "r", "d") or (op in "cr" and envelope.get("after") is None):
             raise UndecodableError(f"the envelope has op {op!r:.20} and no document that goes with it")
+        self.saw_snapshot |= op == "r"
         text = envelope.get("before" if op == "d" else "after")
         document = None if text is None or (op == "d" and self._by_id and key) else from_json(text)
         if op == "d":

@@ -59,6 +59,7 @@ class RowDecoder(Decoder):
         self._shortcut = None
         if value.get(self._settings.op_field) == "t" and key is None:
             return None, ABSENT, 0
+        self.saw_snapshot |= value.get(self._settings.op_field) == "r"
         deleted = marked_deleted(value, self._settings)
         version = ABSENT if deleted else self._version(value, value_schema)
         if version in (UNKNOWN, NULL) and not self._is_row(value):
@@ -77,6 +78,7 @@ class RowDecoder(Decoder):
         row = envelope.get("after")
         if op not in ("c", "u", "r") or type(row) is not dict:
             raise UndecodableError(f"the envelope has op {op!r:.20} and no row that goes with it")
+        self.saw_snapshot |= op == "r"
         change = self._key(key, key_schema, row, schema, deleted=False), self._version(row, schema), place
         names = self._names(key)
         self._shortcut = None
@@ -187,7 +189,7 @@ class RowDecoder(Decoder):
         heads: tuple[bytes, bytes],
     ) -> Shortcut:
         read_key = self._new_key_shortcut(names, fields, ack=False)
-        return envelope_shortcut(read_key, updated_at, self._version_reader(field, False, True), heads)
+        return envelope_shortcut(read_key, updated_at, self._version_reader(field, False, True), heads, self)
 
 
 def _is_envelope(value: dict[str, Any]) -> bool:

@@ -17,6 +17,7 @@ from connectors.debezium.messages import MAX_MESSAGE_BYTES
 from connectors.debezium.positions import position
 from reconciler.core import keys
 from reconciler.core.keys import MAX_KEY_BYTES, Key
+from reconciler.core.protocols import NoticesSnapshots
 from reconciler.core.versions import ABSENT, NULL
 
 
@@ -44,7 +45,11 @@ def key_shortcut(names: Sequence[str], readers: Sequence[PartReader], plain_int:
 
 
 def envelope_shortcut(
-    read_key: Callable[[Any], Key], updated_at: str | None, read_version: VersionReader, heads: tuple[bytes, bytes]
+    read_key: Callable[[Any], Key],
+    updated_at: str | None,
+    read_version: VersionReader,
+    heads: tuple[bytes, bytes],
+    decoder: NoticesSnapshots,
 ) -> Shortcut:
     row: Any = defstruct("Row", ["version"] if updated_at else [], rename={"version": updated_at or ""}, gc=False)
     fields = [("op", Literal["c", "u", "r", "d"]), ("source", _Source), ("after", row | None, None)]
@@ -60,6 +65,8 @@ def envelope_shortcut(
             return None
         else:
             version = read_version(envelope.after.version) if updated_at else NULL
+            if envelope.op == "r":
+                decoder.saw_snapshot = True
         source = envelope.source
         return read_key(key), version, position(source.lsn, source.file, source.pos)
 

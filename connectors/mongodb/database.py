@@ -1,6 +1,7 @@
 """The Database Protocol on MongoDB: a database is a schema, a collection a table, and a dotted path a column."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -27,6 +28,9 @@ BATCH_CHARACTERS: Final = 16 * 2**20
 
 _KEYS_PER_QUERY: Final = 250
 """With keys of the greatest length, a query stays under MongoDB's 16 MiB."""
+_COLLECTIONS_PER_PIPELINE: Final = 400
+"""A pipeline can have 1,000 stages."""
+_WRITES: Final[Document] = {"$collStats": {"latencyStats": {}, "count": {}}}
 _DEFAULTS: Final = {
     "appname": "cdc-reconciler",
     "serverSelectionTimeoutMS": 10_000,
@@ -117,6 +121,25 @@ class MongoDB:
     def count(self, table: Table) -> int:
         with self._collection(table) as documents:
             return documents.count_documents(_within(table, {}))
+
+    def change_hints(self, tables: Collection[tuple[str, str]]) -> dict[tuple[str, str], str]:
+        """Each collection's count of writes and of documents, on each shard. One pipeline asks about many."""
+        hints: defaultdict[tuple[str, str], str] = defaultdict(str)
+        for schema in {schema for schema, _ in tables}:
+            with self._connected(schema) as client:
+                kinds = _collections(client, schema)
+                names = iter(sorted(n for s, n in tables if s == schema and kinds.get(n) == "collection"))
+                while chunk := list(islice(names, _COLLECTIONS_PER_PIPELINE)):
+                    others = ({"$unionWith": {"coll": name, "pipeline": [_WRITES]}} for name in chunk[1:])
+                    for stats in client[schema][chunk[0]].aggregate([_WRITES, *others], batchSize=len(chunk) + 1):
+                        name = stats["ns"].partition(".")[2]
+                        hints[schema, name] += f"{stats['latencyStats']['writes']['ops']} {stats['count']} "
+        return hints
+
+    def highest(self, table: Table, column: Column, limit: int) -> Iterator[pa.RecordBatch]:
+        with self._collection(table) as documents:
+            found = documents.find(_within(table, {}), _projection([column])).sort(column.name, -1).limit(limit)
+            yield from _batches(found, [column])
 
     def close(self) -> None:
         client, self._client = self._client, None

@@ -12,12 +12,14 @@ from typing import Any
 import pymysql
 from pymysql.cursors import SSCursor
 
+from connectors.mysql import hints
 from connectors.mysql.checksums import MySQLHashing
 from connectors.mysql.columns import printed, result_column, to_column, to_default, type_name
 from connectors.mysql.signals import MySQLSignals
 from connectors.mysql.spellings import SPELLINGS
 from connectors.sql.checksums import ChecksummedDatabase
 from connectors.sql.database import BATCH_BYTES, UnfitValueError, is_named
+from connectors.sql.hints import RowStore, by_table
 from connectors.sql.paged import PagedDatabase, pieces
 from connectors.sql.ranged import VALUE_ORDERED
 from connectors.sql.url import Url
@@ -41,7 +43,7 @@ _FIXES = {
 }
 
 
-class MySQL(PagedDatabase, ChecksummedDatabase):
+class MySQL(PagedDatabase, ChecksummedDatabase, RowStore):
     dialect = "mysql"
     signal_dialect = MySQLSignals("mysql")
     spellings = SPELLINGS
@@ -87,6 +89,20 @@ class MySQL(PagedDatabase, ChecksummedDatabase):
         ):
             keys[table].append(name)
         return [_table(schema, row, columns[row[0]], keys[row[0]]) for row in sorted(tables, key=lambda row: row[0])]
+
+    def change_hints(self, tables: Collection[tuple[str, str]]) -> dict[tuple[str, str], str]:
+        schemas = ", ".join(map(_text, {schema for schema, _ in tables}))
+        return {(schema, name): hint for schema, name, hint in self._texts(hints.CHANGE_HINTS.format(schemas))}
+
+    def indexed_columns(self, schema: str) -> dict[str, set[str]]:
+        return by_table(
+            row for sql in (hints.TABLES, hints.INDEXED_COLUMNS) for row in self._texts(sql.format(_text(schema)))
+        )
+
+    def index_statement(self, table: Table, columns: Sequence[Column]) -> str:
+        # Only the start of a long value can be indexed.
+        parts = (self._quote(c.name) + "(255)" * type_name(c.declared).endswith(("text", "blob")) for c in columns)
+        return f"CREATE INDEX {self._index_name(table, columns)} ON {self._stored(table)} ({', '.join(parts)})"
 
     def _query_columns(self, query: Table) -> Iterable[Column]:
         with self._session(query) as connection:

@@ -1,6 +1,6 @@
 """What a plan's two databases hold for each key, in the fold's terms."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -9,9 +9,14 @@ from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
 from reconciler.compare.engine import Comparison, connect
+from reconciler.compare.moments import version_term
+from reconciler.compare.spool import ArrowStream
+from reconciler.compare.terms import raw_type
+from reconciler.core.catalogue import Column
 from reconciler.core.errors import ConfigError
 from reconciler.core.keys import Key
 from reconciler.core.plan import Plan
+from reconciler.core.versions import Version
 from reconciler.verdict.observations import RowImage
 
 _ABSENT = RowImage()
@@ -42,6 +47,18 @@ def pair_rows(
             for (key,) in db.execute(comparison.loaded_keys()).fetchall():
                 pairs.setdefault(key, Pair(_ABSENT, _ABSENT, (), False))
         return pairs
+
+
+def versions_in(batches: Iterable[pa.RecordBatch], column: Column, timezone: str | None) -> list[Version]:
+    """Of batches that hold this one column. A value that is no time is left out."""
+    term = version_term(column, timezone)
+    values = [term.apply(batch.column(0).cast(raw_type(column))) for batch in batches]
+    if not values:
+        return []
+    with _shared().cursor() as db:
+        db.register("updated", ArrowStream(pa.table({"value": pa.chunked_array(values)})))
+        found = db.execute(f"SELECT {term.on('value')} FROM updated").fetchall()
+    return [version for (version,) in found if version is not None]
 
 
 def comparison_of(plan: Plan, db: DuckDBPyConnection) -> Comparison:

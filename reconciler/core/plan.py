@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from hashlib import blake2b
+from typing import Final
 
 import msgspec
 from msgspec import Struct
@@ -10,6 +11,9 @@ from reconciler.core.catalogue import Column, Table
 from reconciler.core.gaps import Gap
 from reconciler.core.routes import Member, member_number
 from reconciler.core.versions import SECOND
+
+UNINDEXED_SHARE: Final = 0.1
+"""Of the time, at most, in which a table that has no index on its key is being looked up."""
 
 
 class Side(Struct, frozen=True, omit_defaults=True):
@@ -81,6 +85,8 @@ class Plan(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True):
     """The id of an earlier plan, whose findings and mutes this one keeps."""
     needs_source: bool = False
     """An event may be about a row that is not the route's, as under a filter, so only the source can tell."""
+    unindexed: tuple[str, ...] = ()
+    """For each side on which no index serves the key: that, and the statement that adds one."""
 
     @property
     def name(self) -> str:

@@ -93,6 +93,14 @@ class Decoder(Protocol):
         """An acknowledgement's `updated_at`, parsed from JSON."""
 
 
+@runtime_checkable
+class NoticesSnapshots(Protocol):
+    """A decoder that can tell a snapshot's row from a change, so that a sweep follows each snapshot."""
+
+    saw_snapshot: bool
+    """Set by `change`, and cleared by its caller."""
+
+
 class EventFormat(Protocol):
     """The format of a pipeline's change events. Entry point group: `cdc_reconciler.formats`."""
 

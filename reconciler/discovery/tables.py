@@ -13,6 +13,7 @@ from reconciler.core.protocols import Database
 from reconciler.core.routes import NamingTables
 from reconciler.discovery import identity, sources, unions
 from reconciler.discovery.facts import Facts, NoFacts
+from reconciler.discovery.indexes import with_index_advice
 from reconciler.discovery.planning import plan_route
 from reconciler.discovery.routes import Route, drop_unstored_origin, group
 from reconciler.discovery.sources import Listing, Unwatched
@@ -79,7 +80,7 @@ def _plan(
         route.warehouse = unions.warehouse_table(route, warehouse) if warehouse else None
         plan, fresh_id = plan_route(name, pipeline, route, events)
         plans.append(identity.identified(plan, route.previous, fresh_id, taken))
-    return Discovery(plans, errors, listing.mentions())
+    return Discovery(with_index_advice(pipeline, plans), errors, listing.mentions())
 
 
 def _absent(pipeline: Pipeline, listing: Listing, routes: list[Route]) -> list[Route]:

@@ -4,9 +4,12 @@ On one machine there is one shard, and the way is a list. In a cluster it leads 
 """
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain, zip_longest
 from typing import Protocol
+
+from msgspec.structs import replace
 
 from reconciler.core.keys import Key
 from reconciler.core.plan import Plan
@@ -16,6 +19,7 @@ from reconciler.ledger.tables import TableLedger
 from reconciler.ledger.timers import Wanted
 from reconciler.stream.timeline import Timeline
 from reconciler.verdict.observations import Observation
+from reconciler.verdict.records import TableState
 
 
 class Channel(Protocol):
@@ -87,8 +91,9 @@ class Ledger(ABC):
     def parts_of(self, table: str) -> list[TableLedger]:
         return [shard.tables[table] for shard in self.shards.values() if table in shard.tables]
 
-    def suspects(self, table: TableLedger) -> int:
-        return sum(part.suspects for part in self.parts_of(table.id))
+    def whole_state(self, table: TableLedger) -> TableState | None:
+        """The table's state over all shards, ours or not. None while some cannot be reached."""
+        return table.state
 
     def clock(self, pipeline: str) -> int:
         """The time up to which our shards have folded everything."""
@@ -110,3 +115,20 @@ class Ledger(ABC):
         share = -(-limit // max(len(shards), 1))
         found = [shard.wanted(table, share, taken, early, again) for shard in shards]
         return [want for want in chain(*zip_longest(*found)) if want is not None][:limit]
+
+
+def merge_states(states: Sequence[TableState]) -> TableState:
+    """One table's, from several shards. What does not depend on a shard's keys is taken from the first."""
+    if len(states) == 1:
+        return states[0]
+    counts: Counter[int] = Counter()
+    for state in states:
+        counts.update(state.counts)
+    return replace(
+        states[0],
+        counts=dict(counts),
+        offsets=dict(sorted(item for state in states for item in state.offsets.items())),
+        last_change_at=max(state.last_change_at for state in states),
+        highest_version=max(state.highest_version for state in states),
+        ties=sum(state.ties for state in states),
+    )

@@ -9,6 +9,7 @@ from reconciler.config import Pipeline
 from reconciler.core.plan import Plan
 from reconciler.core.versions import SECOND
 from reconciler.discovery import Discovery
+from reconciler.engine.changes import ChangeBalance
 from reconciler.engine.ledger import Ledger
 from reconciler.engine.ports import Ports
 from reconciler.ledger.tables import TableLedger
@@ -16,7 +17,7 @@ from reconciler.lookup.budget import KeyBudget
 from reconciler.lookup.schedule import Lookups
 from reconciler.stream.health import StreamHealth
 from reconciler.sweep.schedule import Sweeps
-from reconciler.verdict.observations import ACK_WAIT_US, Note
+from reconciler.verdict.observations import ACK_WAIT_US, Note, SweepWanted
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,9 @@ class RunningPipeline:
         self.busy = False
         """Whether the last turn left something to do at once."""
         notes = ledger.notes(f"{name}/")
+        self.changes: ChangeBalance | None = None
+        if ports.source and ledger.leading:
+            self.changes = ChangeBalance(name, ports.source, ledger, self._channel, notes, settings.discover_every)
         self._discovered = f"{name}/discovered" in notes
         watched = notes.get(f"{name}/watched")
         self._watched = {table.id for table in self.tables} if watched is None else set(watched.decode().split())
@@ -80,9 +84,11 @@ class RunningPipeline:
             self.health = self.ports.stream.health()
             for reason in self.health.new_rejections:
                 self.ports.catalogue.refresh(reason)
+        if self.changes and self.health and frontier >= self.started_at:
+            self.changes.turn(tables, frontier, self.health.uncommitted, now)
         if self._ledger.leading:
             self._sweep_if_silent(tables, now)
-            facts = ((table.plan, table.state, self._ledger.suspects(table)) for table in tables)
+            facts = ((table.plan, table.state, table.suspects) for table in tables)
             self.busy |= self.sweeps.dispatch(facts, now, may_start=keeping_up and not self.discovery.errors)
 
     def _announce_tables(self, now: int) -> bool:
@@ -144,12 +150,14 @@ class RunningPipeline:
                 log.info("%s can be judged again", plan.name)
 
     def _sweep_if_silent(self, tables: list[TableLedger], now: int) -> None:
-        """When silence begins, and again each time that it has doubled."""
-        since = self.health.silent_since if self.health else None
-        if since is not None and now - since >= 2 * (self._swept_for_silence_at - since):
-            if self._swept_for_silence_at < since:
+        """When silence begins, each time that it has doubled, and when it ends."""
+        since, swept_at = self.health.silent_since if self.health else None, self._swept_for_silence_at
+        if since is None and swept_at:
+            self._swept_for_silence_at = 0
+        elif since is not None and now - since >= 2 * (swept_at - since):
+            if swept_at < since:
                 log.warning("%s: no change and no heartbeat within max_silence; check the connector", self.name)
             self._swept_for_silence_at = now
-            for table in tables:
-                if table.plan.sweep_every_us is not None:
-                    self.sweeps.ask(table.plan, now)
+        else:
+            return
+        self._channel.send([SweepWanted(now, table.id) for table in tables])

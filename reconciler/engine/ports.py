@@ -10,6 +10,7 @@ from reconciler.core.plan import Plan
 from reconciler.discovery import Discovery
 from reconciler.lookup.budget import ByteBudget
 from reconciler.lookup.schedule import Readers
+from reconciler.lookup.source import SourceReader
 from reconciler.stream.health import StreamHealth
 from reconciler.stream.timeline import Timeline
 from reconciler.sweep.schedule import Scanner
@@ -57,3 +58,5 @@ class Ports(NamedTuple):
     scanner: Scanner
     bytes: ByteBudget
     """What the readers and the scanner have been billed."""
+    source: SourceReader | None = None
+    """For a pipeline that has both a source and a stream."""

@@ -29,6 +29,7 @@ from reconciler.verdict.observations import (
     Progress,
     Reading,
     SinkOffsets,
+    SweepWanted,
     Swept,
     TableDropped,
     TableFound,
@@ -168,6 +169,8 @@ class Shard:
                 clocks.note_backlog(table, event, self._clock(table))
             case Swept():
                 table_fold.swept(table, event)
+            case SweepWanted():
+                table_fold.sweep_wanted(table, event)
             case Mute(keys=None):
                 table_fold.mute_all(table, event)
             case Mute(keys=tuple(keys)):
@@ -196,7 +199,7 @@ class Shard:
                 self._drop(former, writes)
             self.tables[table_id] = TableLedger(self.store, plan, state, self._capacity)
         table = self.tables[table_id]
-        table.plan = plan
+        table_fold.replan(table, found)
         self._touched.add(table)
         writes.put(layout.prefix(layout.PLANS, table_id), encode(plan))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from reconciler.core.errors import MissingTableError, ReconcilerError
 from reconciler.core.keys import Key
-from reconciler.core.plan import Plan
+from reconciler.core.plan import UNINDEXED_SHARE, Plan
 from reconciler.core.versions import SECOND
 from reconciler.ledger.tables import TableLedger
 from reconciler.ledger.timers import Wanted
@@ -86,6 +86,8 @@ class Lookups:
             del self._reading[plan.id]
             table = self.tables[plan.id]
             table.slow = now - table.started_at > SLOW_US
+            if plan.unindexed:
+                table.next_at = max(table.next_at, table.started_at + int((now - table.started_at) / UNINDEXED_SHARE))
             if isinstance(answer, Answer):
                 table.keys += len(wanted)
                 table.unreadable = False

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from reconciler.core.gaps import Gap
 from reconciler.core.plan import Plan
 from reconciler.core.versions import SECOND, show
 from reconciler.durations import show_duration
@@ -27,6 +28,7 @@ class Condition(NamedTuple):
     silent: bool
     sweeping: bool
     blind_spots: tuple[str, ...]
+    gaps: tuple[Gap, ...]
     clock_skews: dict[str, int] = {}
 
 
@@ -52,9 +54,16 @@ class Conditions:
             not_judging_because=error or self._stream_trouble or self._why_not(table, read_error, sweep_error),
             silent=health.silent_since is not None,
             sweeping=pipeline.sweeps.is_sweeping(plan) or any(walk.purpose == "heal" for walk in state.walks),
-            blind_spots=(f"its topic {plan.topic} does not exist yet",) if self._has_no_topic(plan) else (),
+            blind_spots=tuple(self._blind_spots(plan)),
+            gaps=tuple(pipeline.changes.gaps(plan)) if pipeline.changes else (),
             clock_skews=self._skews,
         )
+
+    def _blind_spots(self, plan: Plan) -> Iterator[str]:
+        if self._has_no_topic(plan):
+            yield f"its topic {plan.topic} does not exist yet"
+        if self._pipeline.changes and (spot := self._pipeline.changes.blind_spot(plan)):
+            yield spot
 
     def _refusal(self, plan: Plan) -> str | None:
         refused = self._health.refused
@@ -101,6 +110,8 @@ class Conditions:
         waiting = "overdue keys are waiting for their verdict"
         if others := lookups.blocking():
             return f"{waiting}, as {len(others)} slow tables hold every connection, such as {others[0].name}"
+        if table.plan.unindexed:
+            return f"{waiting}, as no index serves the key"
         if lookups.tables[table.id].slow:
             return f"{waiting}, as the database is slow to read them"
         return f"{waiting}; see lookups.max_keys_per_minute"

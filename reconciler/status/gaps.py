@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from reconciler.core.gaps import Gap
 from reconciler.core.plan import Plan
+from reconciler.verdict.records import TableState
 
 
 def gaps_and_blind_spots(plan: Plan, found: Iterable[Gap] = ()) -> tuple[list[Gap], list[str]]:
@@ -11,3 +12,16 @@ def gaps_and_blind_spots(plan: Plan, found: Iterable[Gap] = ()) -> tuple[list[Ga
     gaps = list(dict.fromkeys((*plan.gaps, *found)))
     accepted = [f"{gap.detail} (accepted: {gap.kind})" for gap in gaps if gap.kind in plan.accept_gaps]
     return [gap for gap in gaps if gap.kind not in plan.accept_gaps], [*plan.blind_spots, *accepted]
+
+
+def stored_gaps(state: TableState) -> list[Gap]:
+    """Those that the last sweep met, and events that were refused since it began."""
+    sweep = state.sweep
+    gaps = list(sweep.gaps) if sweep else []
+    if state.rejected_at > (sweep.at if sweep else 0):
+        detail = (
+            "events were refused, so their rows are not watched until a sweep has run; the log has each cause, "
+            "which is most often the pipeline's format or debezium settings"
+        )
+        gaps.append(Gap("rejected_events", detail))
+    return gaps

@@ -1,6 +1,5 @@
 """What each process tells of its own shards, and the tables' statuses that the reports of all processes come to."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 
 from reconciler.core.plan import Plan
 from reconciler.core.versions import SECOND
+from reconciler.engine.ledger import merge_states
 from reconciler.engine.loop import Engine
 from reconciler.ledger.tables import TableLedger
 from reconciler.status.conditions import Condition, Conditions
@@ -112,7 +112,8 @@ class Statuses:
 def status_of(plan: Plan, parts: Sequence[Part], now: int) -> TableStatus:
     """`parts` begin with that of shard 0."""
     tallies = [part.tally for part in parts]
-    status, condition = summarise(plan, tallies), _worst([part.condition for part in parts], tallies, now)
+    condition = _worst([part.condition for part in parts], tallies, now)
+    status = summarise(plan, tallies, condition.gaps)
     return replace(
         status,
         new=condition.new,
@@ -133,21 +134,13 @@ def not_judging(status: TableStatus, reason: str) -> TableStatus:
 def _shown(state: TableState) -> TableState:
     """A copy that the fold will not change, without the bulky parts that no status is made from."""
     row_gap = state.row_gap and replace(state.row_gap)
-    return replace(state, row_gap=row_gap, offsets={}, watermarks={}, sink_offsets=None, sink_history=[], walks=[])
+    return replace(
+        state, row_gap=row_gap, offsets=dict(state.offsets), watermarks={}, sink_offsets=None, sink_history=[], walks=[]
+    )
 
 
 def _add(tallies: Sequence[Tally]) -> Tally:
-    if len(tallies) == 1:
-        return tallies[0]
-    counts: Counter[int] = Counter()
-    for tally in tallies:
-        counts.update(tally.state.counts)
-    state = replace(
-        tallies[0].state,
-        counts=dict(counts),
-        last_change_at=max(tally.state.last_change_at for tally in tallies),
-        ties=sum(tally.state.ties for tally in tallies),
-    )
+    state = merge_states([tally.state for tally in tallies])
     return Tally(state, sorted(finding for tally in tallies for finding in tally.oldest)[:SAMPLE_KEYS])
 
 

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from reconciler.core import keys
+from reconciler.core.gaps import Gap
 from reconciler.core.plan import Plan
 from reconciler.core.versions import SECOND, show
 from reconciler.ledger import layout
 from reconciler.ledger.store import Store
 from reconciler.ledger.tables import TableLedger
-from reconciler.status.gaps import gaps_and_blind_spots
+from reconciler.status.gaps import gaps_and_blind_spots, stored_gaps
 from reconciler.status.types import TableStatus
 from reconciler.verdict.records import CAUSES, EXTRA, FINDINGS, STATES, UNKNOWN_CAUSE, TableState
 
@@ -43,7 +44,7 @@ def confirming(tallies: Sequence[Tally]) -> int:
     return sum(t.state.counts.get(layout.CONFIRMING, 0) for t in tallies) + bool(row_gap and row_gap.confirming)
 
 
-def summarise(plan: Plan, tallies: Sequence[Tally]) -> TableStatus:
+def summarise(plan: Plan, tallies: Sequence[Tally], gaps: Sequence[Gap] = ()) -> TableStatus:
     """All that the ledger knows. The caller adds what only a running process does, such as `judging`."""
     state = tallies[0].state
     lanes: Counter[int] = Counter()
@@ -69,7 +70,7 @@ def summarise(plan: Plan, tallies: Sequence[Tally]) -> TableStatus:
     known = max(sweep.source_rows if sweep else 0, lanes[layout.LIVE], causes.total() - counts["extra"])
     judged = plan.error is None and (sweep is not None or (plan.topic is not None and bool(plan.key)))
     tracked = extra + known if judged or causes else None
-    gaps, blind_spots = gaps_and_blind_spots(plan, sweep.gaps if sweep else ())
+    gaps, blind_spots = gaps_and_blind_spots(plan, [*gaps, *stored_gaps(state)])
     return TableStatus(
         gaps=gaps,
         table=plan.name,

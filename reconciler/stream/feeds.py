@@ -12,7 +12,7 @@ from reconciler.core import keys
 from reconciler.core.catalogue import Part
 from reconciler.core.errors import UndecodableError
 from reconciler.core.plan import Plan, Side
-from reconciler.core.protocols import Decoder, EventFormat
+from reconciler.core.protocols import Decoder, EventFormat, NoticesSnapshots
 from reconciler.core.records import Batching, ReadingHeaders, SharingTopics
 from reconciler.core.routes import Member, NamingTables, TableName, route_partition
 
@@ -52,6 +52,18 @@ class Feed:
     def read(self) -> Callable[[bytes | None, bytes | None], Any]:
         """Gives a record's change or None; or a list of changes, if the decoder is `Batching`."""
         return self.decoder.changes if isinstance(self.decoder, Batching) else self.decoder.change
+
+    def take_snapshot_sign(self) -> bool:
+        """Whether a snapshot's row was decoded since the last call. A snapshot does not tell what was deleted."""
+        decoder = self._noticing
+        if decoder is None or not decoder.saw_snapshot:
+            return False
+        decoder.saw_snapshot = False
+        return True
+
+    @cached_property
+    def _noticing(self) -> NoticesSnapshots | None:
+        return self.decoder if isinstance(self.decoder, NoticesSnapshots) else None
 
     def _own_plan(self) -> Plan:
         """The plan that the member would have by itself."""

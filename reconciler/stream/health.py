@@ -21,6 +21,8 @@ class StreamHealth(Struct, kw_only=True):
     lag_records: int | None = None
     silent_since: int | None = None
     """The last sign of the connector's life, if that is longer ago than `max_silence`."""
+    uncommitted: Collection[str] = frozenset()
+    """Topics that have records behind an open transaction, however young, on any worker's partitions."""
     refused: Mapping[str, str] = {}
     """Topics that we may not read, with the reason."""
     absent: Collection[str] = frozenset()

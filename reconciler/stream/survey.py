@@ -42,6 +42,10 @@ class Survey(Struct):
     """What the sink's group has committed; None if the brokers know no such group."""
     sink_error: str | None = None
 
+    def uncommitted(self) -> set[str]:
+        """The topics that have records which cannot be read yet."""
+        return {partition[0] for partition, end in self.written.items() if end > self.spans[partition][1]}
+
 
 class TopicWatcher:
     def __init__(self, settings: Mapping[str, str], sink_group: str | None) -> None:

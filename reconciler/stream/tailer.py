@@ -25,7 +25,16 @@ from reconciler.stream.partitions import MESSAGES_PER_POLL, Partitions, SkippedR
 from reconciler.stream.rejections import Rejections
 from reconciler.stream.survey import Partition, Survey, TopicWatcher
 from reconciler.stream.timeline import Timeline
-from reconciler.verdict.observations import ACK_WAIT_US, Change, MissedRecords, Note, Observation, SinkOffsets, Truncate
+from reconciler.verdict.observations import (
+    ACK_WAIT_US,
+    Change,
+    MissedRecords,
+    Note,
+    Observation,
+    SinkOffsets,
+    SweepWanted,
+    Truncate,
+)
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +78,8 @@ class Tailer:
         self._ack_reader = AckReader(pipeline.acks.fields if pipeline.acks else {}, self._reject_ack)
         self._message: Any = None
         self._sink_offsets: dict[str, dict[int, int]] = {}
+        self._in_doubt: dict[str, bool] = {}
+        """The tables that had a snapshot's rows in this turn, or a refused event (True)."""
         self._waiting: list[Any] = []
         self._unavailable: str | None = None
         self._retry_at = 0.0
@@ -122,6 +133,8 @@ class Tailer:
                 read(partitions, now)
         lanes = [lane for partitions, _ in sides for lane in partitions.lanes.values()]
         observations += self._gaps()
+        observations += [SweepWanted(now, table, rejected) for table, rejected in self._in_doubt.items()]
+        self._in_doubt.clear()
         complete = self.survey.asked >= self.topic_watcher.topics and (self._acks is None or self.memory.acks_from)
         # Acknowledgements that we may not read are no evidence against the loader.
         ready, frontier = timeline.release(lanes, self.survey.at if complete and not self._acks_refused() else 0)
@@ -154,6 +167,7 @@ class Tailer:
         health.any_topic_exists = bool(survey.ids)
         health.lag_records = None if unreachable else sum(partitions.lag(survey) for partitions in sides)
         health.clock_skews = self._backlogs.skews()
+        health.uncommitted = survey.uncommitted()
         health.paused = self._backlogs.why_no_table_is_judged(survey.at)
         health.held_back = self._backlogs.why_topics_are_not_judged(survey.at)
         health.warnings = [survey.sink_error] if survey.sink_error else []
@@ -239,6 +253,7 @@ class Tailer:
                 # A record that names no table may have been any table's.
                 for target in [feed.target] if feed else topic.targets:
                     self.rejections.add(target.plan.name, run[len(decoded)], problem)
+                    self._in_doubt[target.id] = True
                 decoded.append(None)
             except UnavailableError as problem:
                 self._unavailable, self._retry_at = str(problem), time.monotonic() + _RETRY_S
@@ -248,6 +263,8 @@ class Tailer:
             sources = (feed for feed, batch in zip(feeds, decoded, strict=False) for _ in batch or ())
         for source, count in Counter(sources).items():
             source.target.changes += count
+            if source.take_snapshot_sign():
+                self._in_doubt.setdefault(source.id, False)
         return decoded, feeds
 
     def _read_acks(self, acks: Partitions, now: int) -> None:

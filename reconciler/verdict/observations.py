@@ -175,6 +175,14 @@ class Backlog(_Observation, tag=14):
     since: int
 
 
+class SweepWanted(_Observation, tag=15):
+    """What the ledger knows of the table is in doubt, as after a snapshot or a silence (rule 10)."""
+
+    table: str
+    rejected: bool = False
+    """The reason is that an event was refused."""
+
+
 Observation: TypeAlias = (
     Change
     | Ack
@@ -192,6 +200,7 @@ Observation: TypeAlias = (
     | Progress
     | Note
     | Backlog
+    | SweepWanted
 )
 
 ACK_WAIT_US = 5_000_000

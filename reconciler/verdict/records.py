@@ -245,6 +245,10 @@ class TableState(Struct, omit_defaults=True):
     """The highest version that a change which never reached us can have had, if that is above `covered_from`."""
     highest_version: Version = 0
     """Of all the table's changes."""
+    rejected_at: int = 0
+    """When one of its events was last refused."""
+    replanned_at: int = 0
+    """When what is compared last changed. An earlier sweep says nothing of the table as it is now."""
 
 
 class WatchedTable:

@@ -1,5 +1,8 @@
 """What is learned about a whole table. Where that touches many keys, it starts a walk over them."""
 
+from msgspec.structs import replace
+
+from reconciler.core.plan import Plan
 from reconciler.core.versions import SECOND
 from reconciler.verdict import changes, reads
 from reconciler.verdict.observations import (
@@ -8,7 +11,9 @@ from reconciler.verdict.observations import (
     MissedRecords,
     Mute,
     SinkOffsets,
+    SweepWanted,
     Swept,
+    TableFound,
     Truncate,
 )
 from reconciler.verdict.records import (
@@ -70,6 +75,22 @@ def missed_records(table: WatchedTable, event: MissedRecords) -> None:
             state.lost_until = max(state.lost_until, event.at)
 
 
+def sweep_wanted(table: WatchedTable, event: SweepWanted) -> None:
+    """Rule 10. One sweep that begins later answers any number of these."""
+    state = table.state
+    if event.rejected:
+        state.rejected_at = max(state.rejected_at, event.at)
+    if state.sweep is None or state.sweep.at < event.at:
+        state.sweep_wanted_at = max(state.sweep_wanted_at, event.at)
+
+
+def replan(table: WatchedTable, found: TableFound) -> None:
+    """Rule 10. A sweep that compared other columns or other rows is no evidence on these."""
+    if _what_is_compared(found.plan) != _what_is_compared(table.plan):
+        table.state.replanned_at = table.state.sweep_wanted_at = found.at
+    table.plan = found.plan
+
+
 def swept(table: WatchedTable, sweep: Swept) -> None:
     state = table.state
     if not table.plan.key:
@@ -121,3 +142,13 @@ def _compare_row_counts(gap: RowCountDifference, first: LastSweep | None, second
         verdict, rows = EXTRA, min(warehouses) - max(sources)
     unchanged = (verdict, rows) == (gap.verdict, gap.rows)
     return RowCountDifference(verdict, rows, gap.since, False, gap.muted_until if unchanged else 0)
+
+
+def _what_is_compared(plan: Plan) -> tuple[object, ...]:
+    """The size of a table moves all the time, and so does the sample of a table that has no schema."""
+    sides = [
+        replace(s, table=replace(s.table, estimated_rows=None, columns=() if s.table.schemaless else s.table.columns))
+        for s in (plan.source, plan.warehouse)
+        if s is not None
+    ]
+    return sides, plan.members, plan.scope_us, plan.unit_us, plan.precision_us, plan.ignore_deletes

@@ -18,6 +18,7 @@ from reconciler.runtime.cluster.topics import Sender, Topics
 from reconciler.verdict.observations import Ack, Change, Note, TableFound
 from tests.core.scenario import START, encoded, make_plan
 from tests.stack.server import unique_name
+from tests.stack.waiting import wait_for
 
 PLAN = make_plan()
 NEVER = threading.Event()
@@ -183,3 +184,15 @@ def test_a_topic_that_would_lose_records_is_refused(kafka, partitions, settings,
 def test_more_replicas_than_brokers_are_refused(kafka):
     with pytest.raises(ConfigError, match=r"check cluster\.replication_factor"):
         Topics(Cluster(name=unique_name("wide"), replication_factor=3), kafka.settings).prepare(NEVER)
+
+
+def test_a_failed_trim_of_either_topic_is_logged(kafka, tmp_path, caplog):
+    with OneShard(kafka, tmp_path) as shard:
+        names = (shard.topics.batches, shard.topics.changelog)
+
+        def both_are_logged():
+            for name in names:
+                shard.topics.trim(name, {0: 10**6})
+            return all(f"{name} cannot be trimmed" in caplog.text for name in names)
+
+        assert wait_for(both_are_logged, "a warning for each topic")

@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import pairwise
 
 from tests.simulation.facts import FINDINGS, WAIT, KeyFacts
+from tests.simulation.oracle import TableOracle, VerdictError
 from tests.simulation.setup import END, GRACE, LOOKUP_EVERY, MAX_READ, MAX_SKEW, MAX_TICK, REPAIR, S
 
 ROUND = MAX_READ + WAIT + MAX_TICK
@@ -15,28 +16,36 @@ HEALING = max(GRACE, 4 * LOOKUP_EVERY) + SLACK
 """The longest back-off, and then a read."""
 
 
-class VerdictError(AssertionError):
-    pass
-
-
-def check(world, reports, sweeps, counters):
+def check(world, reports, verdicts, sweeps, counters):
     """Returns counts for the summary.
 
-    `reports` has each key's changes of state, as (time, state, cause), and `counters` the table's at the repair.
+    `reports` has each key's changes of state, as (time, state, cause), `verdicts` the table's, and `counters` the
+    table's at the repair.
     """
-    tally = Counter({"runs": 1, "healthy runs": int(world.setup.healthy)})
+    setup, table = world.setup, TableOracle(world, verdicts)
+    table.gaps_are_true()
+    if "misrouted" in setup.features:
+        if false := next((report for shown in reports for report in shown if report[1] in FINDINGS), None):
+            raise VerdictError(f"false alarm: {false[1]} at {false[0] / S}, and the loader has every event")
+        return Counter({"misrouted connectors shown": int(table.silence_is_shown())})
+    tally = Counter({"runs": 1, "healthy runs": int(setup.healthy)})
     for key in world.keys:
-        judge = Judge(KeyFacts(world, key), reports[key], sweeps)
+        judge = Judge(KeyFacts(world, key), reports[key], sweeps, table)
         judge.findings_are_true()
         judge.stalls_are_found()
         tally.update(judge.loss_is_found(counters))
         judge.all_is_healed()
+    if "stopped" in setup.features:
+        return Counter({"stopped connectors shown": int(table.silence_is_shown())})
+    if setup.healthy and not world.removed and all(shown[-1][1] == "synced" for shown in reports):
+        table.ends_ok()
     return tally
 
 
 class Judge:
-    def __init__(self, facts, reports, sweeps):
+    def __init__(self, facts, reports, sweeps, table):
         self.facts, self.setup, self.reports, self.sweeps = facts, facts.setup, reports, sweeps
+        self.table = table
 
     def findings_are_true(self):
         """Each finding and its cause were true a moment ago, for as long as they are shown."""
@@ -56,6 +65,8 @@ class Judge:
             deadline = self._after(since, (1 + self.facts.first_read_may_show_a_move(since)) * GRACE + SLACK)
             if deadline < until and self._shown(deadline)[1] not in FINDINGS:
                 self._fail("stall missed", f"stuck since {since / S}, and no finding at {deadline / S}")
+            if deadline < until:
+                self.table.is_never_ok(deadline, deadline + 1, f"key {self.facts.key} stuck since {since / S}")
 
     def loss_is_found(self, counters):
         """For a key that is wrong when the repair begins."""
@@ -69,6 +80,8 @@ class Judge:
             deadlines.append(self._sweep_deadline())
         if deadlines and min(deadlines) > REPAIR:
             self._fail("run too short", f"the bound is {min(deadlines) / S}")
+        if deadlines:
+            self.table.is_never_ok(min(deadlines), REPAIR, f"key {facts.key} {truth}")
         if state in FINDINGS:
             if state not in facts.fair_states():
                 self._fail("wrong state", f"{state}, and is {truth}")

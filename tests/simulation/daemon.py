@@ -15,13 +15,25 @@ from reconciler.lookup.budget import ByteBudget
 from reconciler.runtime.cluster.ledger import ClusterLedger
 from reconciler.runtime.cluster.messages import Batch
 from reconciler.runtime.cluster.outbox import shard_of
+from reconciler.status.reports import Reporter, Statuses
 from reconciler.verdict.observations import Note, Progress, TableFound
 from reconciler.verdict.records import CAUSES, FORGET, STATES
 from tests.core.scenario import audit, encoded, make_plan
-from tests.simulation.ports import Catalogue, Readers, Scanner, Stream
-from tests.simulation.setup import BEGIN, END, GRACE, LAST_SWEEP, LOOKUP_EVERY, MAX_TICK, QUIET, REPAIR, S
+from tests.simulation.ports import TOPIC, Catalogue, Readers, Scanner, SourceReader, Stream
+from tests.simulation.setup import (
+    BEGIN,
+    DISCOVER_EVERY,
+    END,
+    GRACE,
+    LAST_SWEEP,
+    LOOKUP_EVERY,
+    MAX_TICK,
+    QUIET,
+    REPAIR,
+    S,
+)
 
-SETTINGS = Pipeline.model_construct()
+SETTINGS = Pipeline.model_construct(discover_every=DISCOVER_EVERY)
 BATCH = msgspec.msgpack.Decoder(Batch)
 
 
@@ -77,7 +89,7 @@ class Daemon:
             source=setup.sweeps,
             warehouse=setup.sweeps or setup.lookups,
             columns=setup.columns,
-            topic="cdc.shop.orders" if setup.stream else None,
+            topic=TOPIC if setup.stream else None,
             acks=setup.acks is not None,
             lookups=setup.lookups,
             grace_us=GRACE,
@@ -90,6 +102,8 @@ class Daemon:
         )
         self.reports = [[(0, "synced", "unknown")] for _ in world.keys]
         """For each key, every change of its state or cause."""
+        self.verdicts = []
+        """Every change of the table's verdict or gaps. The verdict is None while the daemon is down."""
         self.sweeps = []
         """When each sweep that reached all shards began and ended."""
         self.counters = None
@@ -98,6 +112,7 @@ class Daemon:
         self.now = BEGIN
         # Crashes draw from their own source, so that a change in the number of steps leaves a seed's story alone.
         self._crashes = Random(random.random())
+        self._hints = Random(world.source[0][-1].at)
         self._id = self.plan.id
         self._keys = [encoded(key) for key in world.keys]
         self._keys_per_step = random.choice((2, 10_000))
@@ -115,6 +130,7 @@ class Daemon:
                 self._engine = None
             else:
                 self._turn()
+            self._note_verdict()
             self.now += self._random.randrange(shortest if now < QUIET else MAX_TICK - 1, MAX_TICK)
             if self.now > QUIET and self._is_idle():
                 self.now = max(self.now, self._next_news())
@@ -149,12 +165,24 @@ class Daemon:
         if len(shards) == 1:
             ledger = SingleLedger(shards[0], TICK_US)
         else:
-            ledger = ClusterLedger(shards, len(shards), Transport(shards, self._batches), lambda table: None)
+            ledger = ClusterLedger(shards, len(shards), Transport(shards, self._batches), lambda table: [])
         self._engine = engine = Engine(lambda: self.now, ledger)
         stream = Stream(self.world, self._id, ledger.notes("shop/")) if self.setup.stream else None
         reads = (port(self.world, self._random, engine.clock) for port in (Readers, Scanner))
-        engine.start("shop", SETTINGS, Ports(Catalogue(self.plan), stream, *reads, ByteBudget(0)))
+        source = SourceReader(self.world, self._hints, engine.clock) if stream and self.plan.source else None
+        engine.start("shop", SETTINGS, Ports(Catalogue(self.plan), stream, *reads, ByteBudget(0), source))
+        self._reporter, self._statuses = Reporter(engine), Statuses()
         self._pipeline, self._revisions = engine.pipelines["shop"], [None] * len(shards)
+
+    def _note_verdict(self):
+        shown = None, ()
+        if self._engine is not None:
+            report = self._reporter.report()
+            self._statuses.update(report.plans, [report], None, self.now)
+            if status := self._statuses.by_name.get(self.plan.name):
+                shown = status.verdict, tuple(gap.kind for gap in status.gaps)
+        if not self.verdicts or self.verdicts[-1][1:] != shown:
+            self.verdicts.append((self.now, *shown))
 
     def _recheck_if_due(self):
         """As a user would, who asks again after a crash."""
@@ -177,6 +205,8 @@ class Daemon:
 
     def _is_idle(self):
         if self._engine is None or self._pipeline.sweeps.is_sweeping(self.plan):
+            return False
+        if self.verdicts[-1][1] != "ok" or self.setup.connector_fails_at < END:
             return False
         if self._pipeline.lookups.tables[self._id].taken or any(lane.observations for lane, _, _ in self._lanes()):
             return False

@@ -8,6 +8,7 @@ from reconciler.discovery import Discovery
 from reconciler.lookup.budget import OverBudgetError
 from reconciler.lookup.reader import Answer
 from reconciler.lookup.schedule import Outcome
+from reconciler.lookup.source import Hints, Summarised, sources_of
 from reconciler.stream.backlogs import Backlogs
 from reconciler.stream.health import StreamHealth
 from reconciler.stream.partitions import Partitions
@@ -25,9 +26,12 @@ from reconciler.verdict.observations import (
     Swept,
     Truncate,
 )
+from reconciler.verdict.source_changes import SourceSummary
 from tests.core.scenario import encoded
 from tests.simulation.setup import MAX_READ, QUIET, S
 from tests.simulation.world import AT
+
+TOPIC = "changes"
 
 
 class Catalogue:
@@ -53,10 +57,10 @@ class Stream:
     def __init__(self, world, table, notes):
         self._world, self._setup, self._id = world, world.setup, table
         self._keys = [encoded(key) for key in world.keys]
-        self._sink, self._surveyed_at = None, 0
+        self._sink, self._surveyed_at, self._uncommitted = None, 0, False
         self.acks_from = int(notes.get("shop/stream", 0))
-        self._logs = {("changes", n): log for n, log in enumerate(world.topic)}
-        self._logs |= {("acks", n): log for n, log in enumerate(world.ack_topic)}
+        self._logs = {("changes", n): log for n, log in enumerate(world.heard_topic)}
+        self._logs |= {("acks", n): log for n, log in enumerate(world.heard_acks)}
         changes = Partitions(Consumer(), "shop/changes/", notes)
         acks = Partitions(Consumer(), "shop/acks/", notes, ACK_WAIT_US) if self._setup.acks else None
         self._sides, self._backlogs = list(filter(None, (changes, acks))), Backlogs(changes, acks)
@@ -69,7 +73,11 @@ class Stream:
         return [MissedRecords(now, plan.id, acks=True) for plan in added if self.acks_from]
 
     def health(self):
-        return StreamHealth()
+        return StreamHealth(
+            paused=self._backlogs.why_no_table_is_judged(self._surveyed_at),
+            held_back=self._backlogs.why_topics_are_not_judged(self._surveyed_at),
+            uncommitted=[TOPIC] * self._uncommitted,
+        )
 
     def turn(self, timeline, now):
         if self._is_unreadable("acks", now) and "brokers_down" in self._setup.features:
@@ -93,6 +101,7 @@ class Stream:
                 began = next(start for start, _, what in self._setup.outages if what == topic)
                 end = max(bisect_left(log, began, key=AT), first)
             survey.spans[topic, number] = first, end
+        self._uncommitted = "changes" in survey.uncommitted()
         told = self._backlogs.follow(survey, {"changes": [self._id]}, "acks", False, now)
         if self._setup.sink_group:
             sink = {number: self._world.committed(number, now) for number in range(self._setup.partitions)}
@@ -227,3 +236,34 @@ class Scanner(Databases):
 
     def take(self):
         return self._results.pop(0) if self._results and self._ends_at <= self._clock() else None
+
+
+class SourceReader(Databases):
+    """Its hint counts the writes, and now and then a rollback."""
+
+    def __init__(self, world, random, clock):
+        super().__init__(world, random, clock)
+        self._answer, self._ends_at, self._rollbacks = None, 0, 0
+
+    def ask_for_hints(self, plans):
+        now = self._ends_at = self._clock()
+        self._rollbacks += self._random.random() < 0.2
+        writes = sum(bisect_right(writes, now - self._setup.lag, key=AT) for writes in self._world.source)
+        sources = [source for plan in plans for source in sources_of(plan)]
+        self._answer = Hints(
+            {} if self._setup.is_out("source", now) else dict.fromkeys(sources, writes + self._rollbacks)
+        )
+
+    def ask_for_summary(self, plan, source):
+        now = self._clock()
+        seen_at, self._ends_at = sorted(now + self._random.randrange(MAX_READ // 10) for _ in range(2))
+        rows = [self._world.source_at(key, seen_at - self._setup.lag).row for key in self._world.keys]
+        versions = sorted(row.version or NULL for row in rows if row)
+        summary = SourceSummary(now, self._ends_at, 0, hash(tuple(versions)), max(versions, default=0))
+        # The pauses between reads follow from this time, and are kept short of a tick.
+        self._answer = Summarised(source, None if self._setup.is_out("source", now) else summary, 1000)
+
+    def take(self):
+        answer = self._answer if self._ends_at <= self._clock() else None
+        self._answer = None if answer else self._answer
+        return answer

@@ -9,7 +9,7 @@ from reconciler.ledger.store import RocksStore
 from tests.core.scenario import MemoryStore
 from tests.simulation.checker import check
 from tests.simulation.daemon import Daemon
-from tests.simulation.setup import S, draw
+from tests.simulation.setup import S, draw, with_connector_fault
 from tests.simulation.world import World
 
 ROCKSDB_EVERY = 100
@@ -18,7 +18,14 @@ ROCKSDB_EVERY = 100
 def run(seed, tell=None):
     """Returns the checker's counts, or raises. `tell` is given the run's story, a line at a time."""
     random, weather = Random(seed), Random(f"weather {seed}")
-    world = World(draw(random, weather), random, weather)
+    setup = draw(random, weather)
+    tally = _run(seed, World(setup, random, weather), random, tell)
+    if setup.healthy and setup.stream and setup.sweeps:
+        tally += _run(seed, World(with_connector_fault(setup, random), random, weather), random, tell)
+    return tally
+
+
+def _run(seed, world, random, tell):
     with ExitStack() as stack:
         if seed % ROCKSDB_EVERY:
             stores = [MemoryStore() for _ in range(world.setup.shards)]
@@ -31,12 +38,13 @@ def run(seed, tell=None):
     if tell:
         for line in _story(world, daemon):
             tell(line)
-    return check(world, daemon.reports, daemon.sweeps, daemon.counters)
+    return check(world, daemon.reports, daemon.verdicts, daemon.sweeps, daemon.counters)
 
 
 def _story(world, daemon):
     yield f"{world.setup} removed={world.removed}"
     lines = [(at, getattr(seen, "key", b"*").decode(), f"folded {seen}") for at, seen in daemon.trace]
+    lines += [(at, "*", f"VERDICT {verdict} {gaps}") for at, verdict, gaps in daemon.verdicts]
     for key in world.keys:
         lines += [(w.at, key, f"source {w.row}" + " uncaptured" * (not w.captured)) for w in world.source[key][1:]]
         lines += [(held.at, key, f"warehouse {held.row} {held.accident or ''}") for held in world.warehouse[key][1:]]

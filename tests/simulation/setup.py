@@ -1,6 +1,6 @@
 """What a seed decides before its run begins. Times are microseconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 S = 1_000_000
 BEGIN = 1000 * S
@@ -11,6 +11,7 @@ REPAIR = LAST_SWEEP + 135 * S
 END = REPAIR + 100 * S
 
 GRACE, LOOKUP_EVERY = 30 * S, 5 * S
+DISCOVER_EVERY = 15 * S
 MAX_TICK, MAX_READ = 3 * S, 4 * S
 MAX_SKEW = 2 * S
 """Of the connector's clock, and of the loader's, against ours, unless the seed has CLOCK_FAULTS."""
@@ -23,6 +24,8 @@ OUTAGES = ("daemon", "changes", "acks", "budget", "warehouse", "source")
 LOSSES = ("dropped", "rejected", "slow", "dead")
 SILENT_LOSSES = ("lied", "uncaptured", "vanished", "ghost", "doubled", "corrupted")
 """Only a sweep can see these, so they are planted only where there is one."""
+CONNECTOR_FAULTS = ("stopped", "misrouted")
+"""From some moment on, the connector sends nothing, or sends its events where only the loader finds them."""
 CLOCK_FAULTS = ("skewed", "stepping", "wild")
 BAD_WEATHER = ("brokers_down", "open_transaction")
 """The brokers do not answer in an outage of `acks`; an open transaction makes that of `changes`."""
@@ -50,11 +53,12 @@ class Setup:
     features: set[str]
     outages: list[tuple[int, int, str]]
     """Each from, until, and what is out of reach."""
+    connector_fails_at: int = END
 
     @property
     def healthy(self):
         """Every row is loaded in time, and whatever the daemon must go by says so in time."""
-        if not self.features.isdisjoint(LOSSES + SILENT_LOSSES):
+        if not self.features.isdisjoint(LOSSES + SILENT_LOSSES + CONNECTOR_FAULTS):
             return False
         always_looks = self.lookups and not any(what == "warehouse" for _, _, what in self.outages)
         return self.features.isdisjoint(("lost_acks", "late_acks")) or (always_looks and self.acks == "plain")
@@ -117,3 +121,9 @@ def draw(random, weather):
         features=features,
         outages=sorted(outages),
     )
+
+
+def with_connector_fault(setup, random):
+    """A second story for a healthy seed that reads its source. With no events, a state that comes back is not seen."""
+    features = setup.features - {*QUIRKS, "retention"} | {"hot", random.choice(CONNECTOR_FAULTS)}
+    return replace(setup, features=features, connector_fails_at=random.randrange(BEGIN - 10 * S, BEGIN + 70 * S))

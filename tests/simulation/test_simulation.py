@@ -52,7 +52,7 @@ def test_a_broken_rule_fails_the_simulation(break_rule, monkeypatch):
 
 
 def test_the_checker_shares_no_code_with_the_product():
-    for module in ("checker", "facts", "setup", "world"):
+    for module in ("checker", "facts", "oracle", "setup", "world"):
         source = Path(__file__).with_name(f"{module}.py").read_text()
         imported = set(re.findall(r"^(?:from|import) ((?:reconciler|connectors|tests)[\w.]*)", source, re.MULTILINE))
-        assert imported <= {"tests.simulation.setup", "tests.simulation.facts"}
+        assert imported <= {"tests.simulation.setup", "tests.simulation.facts", "tests.simulation.oracle"}

@@ -100,6 +100,9 @@ class World:
         self._load(self.events)
         self._fill_warehouse()
         self._repair()
+        self.heard_topic = [[event for event in log if self.is_heard(event.write)] for log in self.topic]
+        self.heard_acks = [[r for r in log if self.is_heard(r.event.write)] for log in self.ack_topic]
+        """What is on the topics that the daemon reads."""
         self.removed = self._expire()
         """By topic: records before this time were removed while the daemon was down."""
 
@@ -108,6 +111,9 @@ class World:
 
     def warehouse_at(self, key, at):
         return self.warehouse[key][bisect_right(self.warehouse[key], at, key=AT) - 1]
+
+    def is_heard(self, write):
+        return write.captured and not (self._has("misrouted") and write.at >= self.setup.connector_fails_at)
 
     def committed(self, partition, at):
         return bisect_right(self.topic[partition], at, key=attrgetter("handled"))
@@ -136,6 +142,7 @@ class World:
                 break
             write = Write(at, key, None if key is None else self._next_row(key, at), len(writes) + 1)
             write.captured = not self._chance("uncaptured", 0.15)
+            write.captured &= not (self._has("stopped") and at >= self.setup.connector_fails_at)
             writes.append(write)
             for touched in self.keys if key is None else (key,):
                 self.source[touched].append(write)
@@ -166,7 +173,7 @@ class World:
         for write in writes:
             if write.captured:
                 sent = max(sent + 1000, write.at + self._random.randrange(self.setup.capture_delay))
-                if self._chance("replay", 0.08):
+                if self._chance("replay", 0.08) and write.at < self.setup.connector_fails_at:
                     for again in done[-self._random.randint(1, 6) :]:
                         self._send(again, sent, replayed=True)
                         sent += 1000

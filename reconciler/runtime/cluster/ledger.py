@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
-from reconciler.engine.ledger import Ledger
+from reconciler.engine.ledger import Ledger, merge_states
 from reconciler.ledger.shard import Shard
 from reconciler.ledger.store import Writes
 from reconciler.ledger.tables import TableLedger
@@ -14,6 +14,10 @@ from reconciler.runtime.cluster.inbox import Inbox
 from reconciler.runtime.cluster.messages import Batch
 from reconciler.runtime.cluster.outbox import slot_of
 from reconciler.verdict.observations import Note, Observation
+from reconciler.verdict.records import TableState
+
+Elsewhere: TypeAlias = Callable[[str], list[TableState] | None]
+"""A table's states on the other workers, by its id; None while one of them cannot be reached."""
 
 
 class Transport(Protocol):
@@ -33,12 +37,9 @@ class Transport(Protocol):
 
 
 class ClusterLedger(Ledger):
-    def __init__(
-        self, shards: Mapping[int, Shard], count: int, transport: Transport, suspects: Callable[[str], int | None]
-    ) -> None:
-        """`suspects` counts a table's in the whole cluster, by its name."""
+    def __init__(self, shards: Mapping[int, Shard], count: int, transport: Transport, elsewhere: Elsewhere) -> None:
         super().__init__(shards, count)
-        self._transport, self._all_suspects = transport, suspects
+        self._transport, self._elsewhere = transport, elsewhere
         self._inboxes = {number: Inbox(shard, count) for number, shard in shards.items()}
         self._channels: dict[str, ClusterChannel] = {}
         transport.resume({number: inbox.next_batch for number, inbox in self._inboxes.items()})
@@ -64,8 +65,11 @@ class ClusterLedger(Ledger):
     def commit(self, steps: Mapping[int, Writes]) -> None:
         self._transport.commit(steps, {number: inbox.needed_from for number, inbox in self._inboxes.items()})
 
-    def suspects(self, table: TableLedger) -> int:
-        return max(self._all_suspects(table.plan.name) or 0, super().suspects(table))
+    def whole_state(self, table: TableLedger) -> TableState | None:
+        own, others = self.parts_of(table.id), self._elsewhere(table.id)
+        if others is None or len(own) < len(self.shards):
+            return None
+        return merge_states([*(part.state for part in own), *others])
 
     def notes(self, prefix: str) -> dict[str, bytes]:
         """As `_keep` stored them, though the shards may have had several owners."""

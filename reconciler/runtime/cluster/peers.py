@@ -20,6 +20,7 @@ from reconciler.runtime.host import Host
 from reconciler.runtime.requests import AskKey, AskReport, AskStuck, Question
 from reconciler.status.reports import Report
 from reconciler.status.types import BadRequestError
+from reconciler.verdict.records import TableState
 
 PATH = "/cluster/v1"
 REBALANCING = "the shards are being handed over or recovered"
@@ -48,13 +49,14 @@ class Peers:
         self._token = config.api_token.get_secret_value() if config.api_token else ""
         self._owners: dict[str, list[int]] = {}
         self._last_reports: dict[str, Report] = {}
+        self._others: list[Report] | None = None
 
     def follow(self, owners: dict[int, str]) -> None:
         """Each shard's owner; none while the group rebalances."""
         shards = defaultdict(list)
         for shard, url in sorted(owners.items()):
             shards[url].append(shard)
-        self._owners = dict(shards)
+        self._owners, self._others = dict(shards), None
 
     def route(self) -> web.RouteDef:
         async def handle(request: web.Request) -> web.Response:
@@ -73,10 +75,17 @@ class Peers:
             answers = dict(zip(owners, pool.map(self._report, owners.items()), strict=True))
         self._last_reports = {url: answer for url, answer in answers.items() if isinstance(answer, Report)}
         trouble = self._unowned(owners) or next((a for a in answers.values() if isinstance(a, str)), None)
-        if not trouble:
-            others = [report.billed for url, report in self._last_reports.items() if url != self.url]
+        self._others = None if trouble else [report for url, report in self._last_reports.items() if url != self.url]
+        if self._others is not None:
+            others = [report.billed for report in self._others]
             self.billed_elsewhere = {name: sum(o.get(name, 0) for o in others) for name in set().union(*others)}
         return list(self._last_reports.values()), trouble
+
+    def states_elsewhere(self, table: str) -> list[TableState] | None:
+        others = self._others
+        if others is None or not all(table in report.parts for report in others):
+            return None
+        return [report.parts[table].tally.state for report in others]
 
     def ask_all(self, question: Question, answer: Any) -> list[Any]:
         owners = self._owners

@@ -105,7 +105,7 @@ class Worker:
         if owned:
             transport = KafkaTransport(config.kafka, topics, sender, owned, membership.check, stop)
             self._owned.enter_context(closing(transport))
-            ledger = ClusterLedger(transport.shards, config.cluster.shards, transport, self._suspects)
+            ledger = ClusterLedger(transport.shards, config.cluster.shards, transport, self._peers.states_elsewhere)
             host = Host(config, ledger, transport.size_bytes, partial(_SlotTailer, ledger=ledger))
             self._peers.host = self._owned.enter_context(closing(host))
         self._own = Vitals(healthy=True, ready=self._own.ready or not owned, exports_tables=0 in owned)
@@ -137,10 +137,6 @@ class Worker:
     def _keep_refreshing(self, stop: threading.Event) -> None:
         while not stop.wait(_POLL_S + len(self.service.tables()) / 1000):
             self.service.refresh()
-
-    def _suspects(self, table: str) -> int | None:
-        status = self.service.status(table)
-        return status.suspects if status else None
 
     def _vitals(self) -> Vitals:
         vitals = self._own
