@@ -17,7 +17,9 @@ def produce(producer, topic, key, skew_s=0, ack=False):
 def test_wrong_clocks_and_a_restart_accuse_only_the_lost_row(kafka, tmp_path):
     """One pipeline for each pair of skews, in seconds, of the connector and of the loader."""
     skews = {"fast": (8, 0), "slow_loader": (0, -20), "hours": (7200, -3600), "slow": (-7200, 3600), "wild": (0, 0)}
-    hands, producer = {name: HandWritten(kafka) for name in skews}, kafka.producer()
+    # By default, Kafka 4 refuses a timestamp that is over an hour ahead.
+    hands = {name: HandWritten(kafka, message_timestamp_after_max_ms=10**9) for name in skews}
+    producer = kafka.producer()
 
     def deliver(*keys, acked=True):
         for key in keys:

@@ -123,10 +123,10 @@ class Watcher(Served):
 class HandWritten:
     """Debezium's envelopes for a table `orders (id, updated_at)`, and their acknowledgements."""
 
-    def __init__(self, kafka, partitions=1):
+    def __init__(self, kafka, partitions=1, **topic_config):
         self.kafka, prefix = kafka, unique_name("hand")
-        self.topic = kafka.create_topic(f"{prefix}.orders", partitions)
-        self.acks = kafka.create_topic(f"{prefix}.acks")
+        self.topic = kafka.create_topic(f"{prefix}.orders", partitions, **topic_config)
+        self.acks = kafka.create_topic(f"{prefix}.acks", **topic_config)
         self.changes = f"{prefix}.{{table}}"
         self.alone = {
             "changes": self.changes,
