@@ -3,21 +3,26 @@
 import json
 import os
 import ssl
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from ipaddress import ip_address
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 from urllib.parse import urlencode, urlsplit
 
 import httpx
 import msgspec
+from msgspec.structs import replace
 
 from reconciler.core.errors import ConfigError, ReconcilerError, UnavailableError
+from reconciler.history.trend import Trend, TrendPoint
 from reconciler.repair.signals import Repair
 from reconciler.status.commands import DEFAULT_URL
 from reconciler.status.messages import (
     Failure,
     ForgetRequest,
     Forgotten,
+    Incident,
+    IncidentList,
     Muted,
     MuteRequest,
     RecheckedTables,
@@ -39,6 +44,8 @@ from reconciler.status.types import (
 )
 
 TIMEOUT_S = 60.0
+KEYS_PER_STEP = 20_000
+"""A bulk mute takes a request for each so many keys, so that none runs into a time limit."""
 
 _ERRORS: dict[int, type[ReconcilerError]] = {400: BadRequestError, 404: NotFoundError, 503: UnavailableError}
 _Answer = TypeVar("_Answer")
@@ -114,8 +121,15 @@ class Client:
     def stuck_page(self, limit: int, after: str | None = None, **filters: str | None) -> StuckPage:
         return self._get("stuck", StuckPage, limit=limit, after=after, **filters)
 
-    def key(self, table: str, *parts: str | int | None) -> KeyStory:
-        return self._get("key", KeyStory, table=table, key_json=json.dumps(parts))
+    def key(self, table: str, *parts: str | int | None, live: bool = False) -> KeyStory:
+        """With `live`, both databases are read now."""
+        return self._get("key", KeyStory, table=table, key_json=json.dumps(parts), live=live or None)
+
+    def incidents(self, table: str) -> list[Incident]:
+        return self._get("incidents", IncidentList, table=table).incidents
+
+    def trend(self, table: str, since: str = "24h") -> list[TrendPoint]:
+        return self._get("trend", Trend, table=table, since=since).points
 
     def repair(self, table: str, *, limit: int = MAX_PAGE_SIZE, whole_table: bool = False) -> Repair:
         """The signal that has the findings sent again. Nothing is sent."""
@@ -128,12 +142,32 @@ class Client:
     def recheck_all(self) -> RecheckedTables:
         return self._post("recheck", RecheckedTables, RecheckRequest(all=True))
 
-    def mute(self, table: str, keys: Iterable[_Key] = (), *, duration: str, reason: str, all: bool = False) -> int:
-        request = MuteRequest(table=table, keys=list(map(list, keys)), all=all, duration=duration, reason=reason)
-        return self._post("mute", Muted, request).muted
+    def mute(
+        self,
+        table: str,
+        keys: Iterable[_Key] = (),
+        *,
+        duration: str,
+        reason: str,
+        all: bool = False,
+        progress: Callable[[int], None] | None = None,
+        **filters: Any,
+    ) -> int:
+        """Returns how many it muted. With `all`, filters are those of `stuck`, and `found_before`."""
+        named = list(map(list, keys))
+        request = MuteRequest(table=table, keys=named, all=all, duration=duration, reason=reason, **filters)
+        return self._in_steps(request, progress)
 
-    def unmute(self, table: str, keys: Iterable[_Key] = (), *, all: bool = False) -> int:
-        return self._post("unmute", Unmuted, UnmuteRequest(table=table, keys=list(map(list, keys)), all=all)).unmuted
+    def unmute(
+        self,
+        table: str,
+        keys: Iterable[_Key] = (),
+        *,
+        all: bool = False,
+        progress: Callable[[int], None] | None = None,
+        **filters: Any,
+    ) -> int:
+        return self._in_steps(UnmuteRequest(table=table, keys=list(map(list, keys)), all=all, **filters), progress)
 
     def forget(self, pipeline: str) -> Forgotten:
         """Drops what the ledger holds of a pipeline that is no longer in the config."""
@@ -156,6 +190,22 @@ class Client:
             return response.content
         failure = self._decode(response.content, Failure, response.status_code)
         raise _ERRORS.get(response.status_code, ReconcilerError)(failure.error)
+
+    def _in_steps(self, request: UnmuteRequest, progress: Callable[[int], None] | None) -> int:
+        """`progress` is told the count so far, after each step but the last."""
+        total, most = 0, request.limit or sys.maxsize
+        while True:
+            request = replace(request, limit=min(KEYS_PER_STEP, most - total)) if request.all else request
+            answer: Muted | Unmuted
+            if isinstance(request, MuteRequest):
+                total += (answer := self._post("mute", Muted, request)).muted
+            else:
+                total += (answer := self._post("unmute", Unmuted, request)).unmuted
+            if not answer.next or total >= most:
+                return total
+            if progress:
+                progress(total)
+            request = replace(request, after=answer.next)
 
     def _get(self, route: str, answer: type[_Answer], **parameters: object) -> _Answer:
         query = urlencode({name: value for name, value in parameters.items() if value is not None}, errors="replace")

@@ -1,13 +1,14 @@
 """`mute`: accept findings for a time."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from reconciler.cli.options import DEFAULT_URL, AsJson, Null, Url
+from reconciler.cli.options import DEFAULT_URL, AsJson, Cause, NewerThan, Null, OlderThan, State, Url
 from reconciler.cli.status import listed
 from reconciler.core.errors import ReconcilerError
+from reconciler.spelling import counted
 
 
 def mute(
@@ -15,11 +16,20 @@ def mute(
     keys: Annotated[
         list[str] | None, typer.Argument(metavar="KEY...", help="Join the parts of a longer key with commas.")
     ] = None,
-    every: Annotated[bool, typer.Option("--all", help="Every finding that the table has now.")] = False,
+    every: Annotated[
+        bool, typer.Option("--all", help="Every finding that the table has now, or that the filters list.")
+    ] = False,
     duration: Annotated[str | None, typer.Option("--for", metavar="DURATION", help="Such as 7d.")] = None,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="For whoever is on call next.")] = None,
     list_them: Annotated[bool, typer.Option("--list", help="List what is muted.")] = False,
     clear: Annotated[bool, typer.Option("--clear", help="End the mutes of these keys, or of the table.")] = False,
+    state: State = None,
+    cause: Cause = None,
+    older_than: OlderThan = None,
+    newer_than: NewerThan = None,
+    found_before: Annotated[
+        str | None, typer.Option(metavar="T", help="Leave later findings alone: an ISO time, or a duration back.")
+    ] = None,
     null: Null = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
@@ -30,10 +40,13 @@ def mute(
     from reconciler.status.typed_keys import read_keys
 
     client = Client(url)
+    filters = {"state": state, "cause": cause, "older_than": older_than, "newer_than": newer_than}
     if (list_them or clear) and (duration or reason or (list_them and (clear or keys))):
         raise ReconcilerError("mute does one thing at a time: --for with --reason, or --list, or --clear")
     if list_them:
-        page = listed(client, sys.maxsize, table=table, state="muted")
+        if state or found_before:
+            raise ReconcilerError("--list takes --cause, --older-than and --newer-than, and no other filter")
+        page = listed(client, sys.maxsize, **filters | {"table": table, "state": "muted"})
         print_json(page) if as_json else print_keys(page.keys)
         return
     if not table:
@@ -44,11 +57,13 @@ def mute(
         raise ReconcilerError("a mute needs an end and a reason, as in: --for 7d --reason 'ticket 12'")
     detail = client.table(table)
     chosen = read_keys(keys or [], detail.key_columns, null)
+    done, others = ("unmuted", "muted") if clear else ("muted", "a finding")
+    options: dict[str, Any] = filters | {"found_before": found_before}
+    options["progress"] = lambda count: say(f"{count:,} {done} so far")
     if clear:
-        count, done, others = client.unmute(table, chosen, all=not chosen), "unmuted", "muted"
+        count = client.unmute(table, chosen, all=not chosen, **options)
     else:
-        count = client.mute(table, chosen, all=every, duration=duration or "", reason=reason or "")
-        done, others = "muted", "findings"
-    print_json({done: count}) if as_json else print(f"{done.title()} {count:,} finding{'' if count == 1 else 's'}.")
+        count = client.mute(table, chosen, all=every, duration=duration or "", reason=reason or "", **options)
+    print_json({done: count}) if as_json else print(f"{done.title()} {counted(count, 'finding')}.")
     if (left := len(set(map(tuple, chosen))) - count) > 0:
-        say(f"warning: {left:,} of the keys named are not {others}, and were left as they are")
+        say(f"warning: left {counted(left, 'key')} alone, as not {others}")

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -19,3 +19,18 @@ Strict = Annotated[
     bool, typer.Option("--strict", help="Exit 0 only if every table is ok, 1 for findings, and 2 otherwise.")
 ]
 AnyTable = Annotated[str | None, typer.Argument(metavar="TABLE", help="By default, all.", show_default=False)]
+
+
+def _filter(name: str, metavar: str, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
+State = Annotated[
+    str | None,
+    _filter("--state", "STATE", "missing, stale, extra, differs, duplicate, unverified, in_flight or muted."),
+]
+Cause = Annotated[
+    str | None, _filter("--cause", "CAUSE", "not_captured, loader_behind, not_loaded, lost_after_load or unknown.")
+]
+OlderThan = Annotated[str | None, _filter("--older-than", "DURATION", "Such as 15m.")]
+NewerThan = Annotated[str | None, _filter("--newer-than", "DURATION", "Such as 2h.")]

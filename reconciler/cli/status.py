@@ -1,19 +1,28 @@
 """`status`, `stuck` and `key`: from the tables down to one row."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from reconciler.cli.options import DEFAULT_URL, AnyTable, AsJson, Null, TableName, Url
+from reconciler.cli.options import (
+    DEFAULT_URL,
+    AnyTable,
+    AsJson,
+    Cause,
+    NewerThan,
+    Null,
+    OlderThan,
+    State,
+    TableName,
+    Url,
+)
+from reconciler.logs import printable
+from reconciler.status.commands import at_daemon
 
 if TYPE_CHECKING:
     from reconciler.client import Client
     from reconciler.status.types import StuckPage
-
-
-def _filter(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=False)
 
 
 def status(table: AnyTable = None, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
@@ -27,23 +36,22 @@ def status(table: AnyTable = None, url: Url = DEFAULT_URL, as_json: AsJson = Fal
     print_tables(list(statuses), as_json)
     if table and not as_json:
         print_facts(verdicts.table_facts(statuses[0]))
+        for incident in client.incidents(table):
+            print_facts([("Incident", incident.summary), ("Next step", incident.next_step)])
+            _print_command(incident.command and at_daemon(incident.command, client.url))
     for trouble in verdicts.troubles(client.vitals()):
         say(f"warning: {trouble}")
 
 
 def stuck(
     table: AnyTable = None,
-    state: Annotated[
-        str | None, _filter("STATE", "missing, stale, extra, differs, duplicate, unverified, in_flight or muted.")
-    ] = None,
-    cause: Annotated[
-        str | None, _filter("CAUSE", "not_captured, loader_behind, not_loaded, lost_after_load or unknown.")
-    ] = None,
-    older_than: Annotated[str | None, _filter("DURATION", "Such as 15m.")] = None,
-    newer_than: Annotated[str | None, _filter("DURATION", "Such as 2h.")] = None,
+    state: State = None,
+    cause: Cause = None,
+    older_than: OlderThan = None,
+    newer_than: NewerThan = None,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="List at most this many.")] = 100,
     every: Annotated[bool, typer.Option("--all", help="List them all.")] = False,
-    after: Annotated[str | None, _filter("CURSOR", "Go on from an earlier list.")] = None,
+    after: Annotated[str | None, typer.Option(metavar="CURSOR", help="Go on from an earlier list.")] = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
@@ -86,12 +94,13 @@ def key(
     parts: Annotated[
         list[str], typer.Argument(metavar="PART...", help="A value for each key column.", show_default=False)
     ],
+    live: Annotated[bool, typer.Option("--live", help="Read both databases now, and show both rows.")] = False,
     null: Null = None,
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
     """Tell one key's story: source, topic, warehouse, cause and next step."""
-    from reconciler.cli.tables import console, print_facts, print_json, state_text, text
+    from reconciler.cli.tables import console, grid, print_facts, print_json, state_text, text
     from reconciler.client import Client
     from reconciler.status import stories, verdicts
     from reconciler.status.typed_keys import read_keys, wrong_length
@@ -101,11 +110,24 @@ def key(
     keys = read_keys(parts, columns, null)
     if len(keys) != 1:
         raise wrong_length(columns)
-    story = client.key(table, *keys[0])
+    story = client.key(table, *keys[0], live=live)
     if as_json:
         print_json(story)
         return
     title = text(f"{story.table} {', '.join(columns)} = {verdicts.show_key(story.key)}: ", "bold")
-    console().print(title + state_text(story.state), text(stories.STATES.get(story.state, "")), sep="\n")
-    advice, command = stories.next_step(story)
-    print_facts([*stories.facts(story), ("Next step", advice), *([("", command)] if command else [])])
+    word, meaning = stories.headline(story)
+    console().print(title + state_text(word), text(meaning), sep="\n")
+    if story.columns:
+        rows = grid("COLUMN", "SOURCE", "WAREHOUSE", "")
+        for cells in stories.side_by_side(story):
+            rows.add_row(*(text(cell, "bold red" if cells[-1] == "differs" else "") for cell in cells))
+        console().print("", rows)
+    advice = stories.next_step(story, client.url)
+    print_facts([*stories.facts(story), ("Next step", advice.text)])
+    _print_command(advice.command)
+
+
+def _print_command(command: str | None) -> None:
+    """On a line of its own, which is never wrapped, so that it can be pasted."""
+    if command:
+        print(f"  {printable(command)}")

@@ -161,6 +161,8 @@ class TableSettings(Section):
     """None tries the usual names, and an empty list is `false`."""
     compare_columns: Names = ()
     ignore_columns: Names = ()
+    show_values: Names = ()
+    """The columns whose values a live read of a key may show."""
     precision: Literal["s", "ms", "us"] | None = None
     grace: Duration = 5 * _MINUTE
     sweep: Sweep = Field(default_factory=Sweep)
@@ -177,12 +179,17 @@ class TableSettings(Section):
                 raise ValueError(f"there is no gap {kind!r}; {nearest(kind, GAP_KINDS)}")
         return kinds
 
+    @field_validator("show_values", mode="before")
+    @classmethod
+    def _true_is_all(cls, value: Any) -> Any:
+        return "all" if value in (True, "true") else () if value in (False, "false") else value
+
     @field_validator("updated_at", mode="before")
     @classmethod
     def _false_is_none(cls, value: Any) -> Any:
         return () if value in (False, "false") else value
 
-    @field_validator("compare_columns", "ignore_columns")
+    @field_validator("compare_columns", "ignore_columns", "show_values")
     @classmethod
     def _all_is_a_glob(cls, value: tuple[str, ...]) -> tuple[str, ...]:
         return ("*",) if value == ("all",) else value

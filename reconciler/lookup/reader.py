@@ -20,7 +20,7 @@ from reconciler.verdict.observations import Reading, RowImage
 
 KEYS_PER_READ = 5_000
 
-_NOWHERE = Pair(RowImage(), RowImage(), (), False)
+NOWHERE = Pair(RowImage(), RowImage(), (), False)
 
 
 class Answer(Struct):
@@ -43,20 +43,22 @@ class Reader:
         """Blocks. Raises DatabaseError or OverBudgetError if the warehouse is not read."""
         assert self._warehouse is not None and plan.warehouse is not None
         began, error = now_us(), None
-        held = self._fetch(self._warehouse, plan, plan.warehouse, [want.key for want in wanted])
+        held = fetch(self._warehouse, self._budget, plan, plan.warehouse, [want.key for want in wanted])
         both = {want.key for want in wanted if want.source_always and plan.source}
         pairs = pair_rows(plan, held, (), began) if len(both) < len(wanted) else {}
         if self._source is not None and plan.source is not None:
             both |= {want.key for want in wanted if want.source_on_mismatch and not _shows(plan, want, pairs)}
             try:
                 if both:
-                    pairs = pair_rows(plan, held, self._fetch(self._source, plan, plan.source, sorted(both)), began)
+                    pairs = pair_rows(
+                        plan, held, fetch(self._source, self._budget, plan, plan.source, sorted(both)), began
+                    )
             except DatabaseError as failure:
                 both, error, pairs = set(), str(failure), pair_rows(plan, held, (), began)
         ended, table = now_us(), plan.id
         readings = []
         for want in wanted:
-            pair = pairs.get(want.key, _NOWHERE)
+            pair = pairs.get(want.key, NOWHERE)
             reading = Reading(began, table, want.key, ended, pair.warehouse)
             if want.key in both:
                 reading.source, reading.differing, reading.out_of_scope = pair.source, pair.differing, pair.out_of_scope
@@ -67,19 +69,20 @@ class Reader:
         for connections in filter(None, (self._source, self._warehouse)):
             connections.close()
 
-    def _fetch(
-        self, connections: Connections, plan: Plan, side: Side, wanted: Sequence[keys.Key]
-    ) -> list[pa.RecordBatch]:
-        values = [
-            value for key in wanted for value in product(*map(keys.stored_forms, keys.decode(key), plan.key, side.key))
-        ]
-        if not values:
-            return []
-        database = connections.of(side)
-        self._budget.charge(database, side.table, side.columns, len(values))
-        return list(database.fetch(side.table, side.columns, side.key, values))
+
+def fetch(
+    connections: Connections, budget: ByteBudget, plan: Plan, side: Side, wanted: Sequence[keys.Key]
+) -> list[pa.RecordBatch]:
+    values = [
+        value for key in wanted for value in product(*map(keys.stored_forms, keys.decode(key), plan.key, side.key))
+    ]
+    if not values:
+        return []
+    database = connections.of(side)
+    budget.charge(database, side.table, side.columns, len(values))
+    return list(database.fetch(side.table, side.columns, side.key, values))
 
 
 def _shows(plan: Plan, want: Wanted, pairs: dict[keys.Key, Pair]) -> bool:
-    held = pairs.get(want.key, _NOWHERE).warehouse
+    held = pairs.get(want.key, NOWHERE).warehouse
     return held.rows <= 1 and same(held.version, want.version, plan.unit_us)

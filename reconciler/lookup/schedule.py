@@ -121,6 +121,12 @@ class Lookups:
                 self._start(ledger, plan, table, limit, now)
         return len(self._reading) > reads
 
+    def spend_one(self, now: int) -> bool:
+        """For a read that a person asks for. False if the budget has no room for it."""
+        if allowed := self._budget.left(now) > 0:
+            self._budget.spend(1, now)
+        return allowed
+
     def error(self, plan: Plan, now: int) -> str | None:
         """A failure is forgotten once nothing has needed a read for a while."""
         table = self.tables.get(plan.id)

@@ -1,6 +1,7 @@
 """Runs the engine on real Kafka and databases, and lets other threads ask about this process's own shards."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -11,20 +12,24 @@ from typing import Any, NamedTuple, TypeAlias
 from msgspec.structs import replace
 
 from reconciler.config import Config
-from reconciler.core.errors import UnavailableError
+from reconciler.core.errors import DatabaseError, UnavailableError
+from reconciler.core.keys import Key
 from reconciler.discovery.watcher import CatalogueWatcher
 from reconciler.durations import now_us
 from reconciler.engine.ledger import Ledger
 from reconciler.engine.loop import Engine
+from reconciler.engine.pipeline import RunningPipeline
 from reconciler.engine.ports import Ports
 from reconciler.ledger.tables import TableLedger
-from reconciler.lookup.budget import ByteBudget
+from reconciler.lookup.budget import ByteBudget, OverBudgetError
+from reconciler.lookup.live import read_live
 from reconciler.lookup.pool import ReaderPool
-from reconciler.runtime.requests import AskForget, AskKey, AskMute, AskReport, AskStuck, AskSweep, Question
+from reconciler.runtime.requests import AskForget, AskKey, AskLive, AskMute, AskReport, AskStuck, AskSweep, Question
 from reconciler.runtime.threads import Threads
 from reconciler.status import queries
+from reconciler.status.live import live_story
 from reconciler.status.reports import Report, Reporter
-from reconciler.status.types import BadRequestError, Vitals
+from reconciler.status.types import BadRequestError, KeyStory, Vitals
 from reconciler.status.verdicts import leftover_notice
 from reconciler.status.vitals import vitals_of
 from reconciler.stream.tailer import Tailer
@@ -37,7 +42,9 @@ log = logging.getLogger(__name__)
 IDLE_S = 0.05
 """The pause after a turn that left nothing to do."""
 STALLED_AFTER_S = 60.0
+LIVE_READS_AT_ONCE = 2
 
+_LIVE_WAIT_S = 2.0
 _SNAPSHOT_S = 0.25
 _COMMAND_S = 30.0
 
@@ -65,6 +72,7 @@ class Host:
         self._running: dict[str, tuple[ExitStack, Threads]] = {}
         self._commands: SimpleQueue[tuple[Callable[[], None], Future[None]]] = SimpleQueue()
         self._unanswered: list[Future[None]] = []
+        self._live_reads = threading.Semaphore(LIVE_READS_AT_ONCE)
         self._closed = False
         try:
             for name in config.pipelines:
@@ -127,7 +135,9 @@ class Host:
                 asked = [self._parts_of(query.table)] if query.table else snapshot.tables.values()
                 return queries.stuck(((part.store, part) for parts in asked for part in parts), query, now)
             case AskKey(table, key):
-                return next(filter(None, (queries.story(part, key) for part in self._parts_of(table))), None)
+                return self._story(table, key)
+            case AskLive(table, key):
+                return self._live_story(table, key)
             case AskMute(mute):
                 return self._mute(mute)
             case AskSweep(table):
@@ -202,6 +212,30 @@ class Host:
         if (parts := self.snapshot.tables.get(table)) is None:
             raise UnavailableError(f"these shards have not heard of {table} yet")
         return parts
+
+    def _story(self, table: str, key: Key) -> KeyStory | None:
+        return next(filter(None, (queries.story(part, key) for part in self._parts_of(table))), None)
+
+    def _live_story(self, table: str, key: Key) -> KeyStory:
+        """The databases are read on the caller's thread, so a slow one holds up nothing else."""
+        plan, allowed = self._parts_of(table)[0].plan, list[RunningPipeline]()
+
+        def charge() -> None:
+            if (pipeline := self.engine.pipelines.get(plan.pipeline)) and pipeline.lookups.spend_one(now_us()):
+                allowed.append(pipeline)
+
+        if not self._live_reads.acquire(timeout=_LIVE_WAIT_S):
+            raise UnavailableError(f"{LIVE_READS_AT_ONCE} live reads are waiting for the databases; try again")
+        try:
+            self.run_on_loop(charge)
+            if not allowed:
+                raise UnavailableError("lookups.max_keys_per_minute is spent; try again in a few seconds, or raise it")
+            read = read_live(plan, key, allowed[0].settings, allowed[0].ports.bytes)
+        except (DatabaseError, OverBudgetError) as error:
+            raise UnavailableError(f"{plan.name} cannot be read: {error}") from None
+        finally:
+            self._live_reads.release()
+        return live_story(plan, self._story(table, key), read)
 
     def _mute(self, mute: Mute) -> int:
         """Returns how many of the keys that it names it changes."""

@@ -1,7 +1,7 @@
-"""Keeps the history and sends the daily mail, beside a running daemon.
+"""Keeps the history and the trend, and sends the daily mail, beside a running daemon.
 
-Entries go to a spool on the local disk, and from there to the history. Recording, forwarding and mailing each have a
-thread, so that a server that hangs holds up nothing but its own job.
+Entries go to a spool on the local disk, and from there to the history. Each job has a thread, so
+that a server that hangs holds up nothing but its own job.
 """
 
 import logging
@@ -19,6 +19,7 @@ from reconciler.core.versions import SECOND
 from reconciler.durations import now_us
 from reconciler.history.entries import ONE_DAY, Calendar, Entry, digest, entry_of
 from reconciler.history.store import Store, open_history, open_spool
+from reconciler.history.trend import TrendStore
 from reconciler.mail.letter import Letter, write_letter
 from reconciler.mail.sending import SmtpSender
 from reconciler.status.types import Service, TableStatus
@@ -39,11 +40,12 @@ log = logging.getLogger(__name__)
 def recording(service: Service, config: Config, leading: Callable[[], bool] = lambda: True) -> Iterator[None]:
     """Raises ReconcilerError for wrong settings or an unusable spool, and waits for no server.
 
-    While `leading()` is false nothing is recorded or mailed, but what was spooled before is still forwarded.
+    While `leading()` is false no entry is made and nothing is mailed, but earlier entries are still forwarded.
     """
     recorder = Recorder(service, config, leading)
     stop = threading.Event()
     jobs = {"history": recorder.record, "history-forward": recorder.forward, "mail": recorder.mail}
+    jobs["trend"] = recorder.sample
     threads = [threading.Thread(target=_repeat, args=(job, stop), name=name, daemon=True) for name, job in jobs.items()]
     for thread in threads:
         thread.start()
@@ -74,7 +76,7 @@ def _repeat(job: Callable[[], None], stop: threading.Event) -> None:
 
 
 class Recorder:
-    """`record`, `forward` and `mail` each do what is due, and can be called again after any failure."""
+    """`sample`, `record`, `forward` and `mail` each do what is due, and can be called again after any failure."""
 
     def __init__(
         self, service: Service, config: Config, leading: Callable[[], bool], clock: Callable[[], int] = now_us
@@ -82,6 +84,7 @@ class Recorder:
         self._service, self._config, self._leading, self._clock = service, config, leading, clock
         self._calendar = Calendar(config)
         self._history, self._spool = open_history(config), open_spool(config)
+        self._trends = TrendStore(config.state_dir)
         self._smtp = SmtpSender(config.mail) if config.mail else None
         # Daemons that watch other pipelines may share the history, and each has its own mail to send.
         self._sender = digest(*sorted(config.pipelines))
@@ -96,6 +99,10 @@ class Recorder:
         """By table and kind: the `swept_at` or the day of the last entry."""
         self._waiting: dict[tuple[str, str], tuple[TableStatus, int]] = {}
         """By table and kind: the latest status of an entry that is due, and since when it has been."""
+
+    def sample(self) -> None:
+        """Every worker of a cluster keeps the whole trend, so that it outlives any one of them."""
+        self._trends.record(self._service.tables(), self._clock())
 
     def record(self) -> None:
         if self._leading():

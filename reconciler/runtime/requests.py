@@ -24,6 +24,11 @@ class AskKey(Struct, tag=True):
     key: Key
 
 
+class AskLive(Struct, tag=True):
+    table: str
+    key: Key
+
+
 class AskMute(Struct, tag=True):
     mute: Mute
 
@@ -36,4 +41,4 @@ class AskForget(Struct, tag=True):
     pipeline: str
 
 
-Question: TypeAlias = AskReport | AskStuck | AskKey | AskMute | AskSweep | AskForget
+Question: TypeAlias = AskReport | AskStuck | AskKey | AskLive | AskMute | AskSweep | AskForget

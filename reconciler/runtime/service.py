@@ -8,7 +8,7 @@ from reconciler.core.errors import UnavailableError
 from reconciler.core.keys import Key, Parts
 from reconciler.core.plan import Plan
 from reconciler.durations import now_us
-from reconciler.runtime.requests import AskForget, AskKey, AskMute, AskStuck, AskSweep, Question
+from reconciler.runtime.requests import AskForget, AskKey, AskLive, AskMute, AskStuck, AskSweep, Question
 from reconciler.spelling import nearest
 from reconciler.status import queries
 from reconciler.status.reports import Report, Statuses, not_judging
@@ -84,6 +84,16 @@ class DaemonService:
     def key(self, table: str, parts: Parts) -> KeyStory | None:
         key = queries.typed_key(self.plan(table), parts)
         story: KeyStory | None = self._owners.ask_one(AskKey(table, key), KeyStory | None, key)
+        return story
+
+    def live(self, table: str, parts: Parts) -> KeyStory:
+        plan = self.plan(table)
+        key = queries.typed_key(plan, parts)
+        if plan.error:
+            raise UnavailableError(f"{plan.name} cannot be read: {plan.error}")
+        if plan.source is None or plan.warehouse is None:
+            raise BadRequestError(f"live: needs a source and a warehouse for {plan.name}; set both")
+        story: KeyStory = self._owners.ask_one(AskLive(table, key), KeyStory, key)
         return story
 
     def mute(self, table: str, keys: list[Parts] | None, for_us: int, reason: str) -> int:

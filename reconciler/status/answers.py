@@ -1,25 +1,23 @@
 """What the API and the page can be asked. Each function checks its input, blocks briefly, and names a bad parameter."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
+from reconciler.core import keys
+from reconciler.core.errors import ConfigError, UnavailableError
 from reconciler.core.keys import Parts
 from reconciler.core.versions import SECOND
-from reconciler.durations import parse_duration
+from reconciler.durations import now_us, parse_duration
+from reconciler.moments import parse_moment
 from reconciler.spelling import nearest
 from reconciler.status.messages import (
-    MAX_REASON_LENGTH,
-    Muted,
-    MuteRequest,
     RecheckedTables,
     RecheckRequest,
     TableDetail,
-    Unmuted,
-    UnmuteRequest,
 )
-from reconciler.status.typed_keys import as_text, wrong_length
+from reconciler.status.typed_keys import wrong_length
 from reconciler.status.types import (
     BadRequestError,
     KeyStory,
@@ -40,6 +38,21 @@ def duration(name: str, value: str) -> int:
         return parse_duration(value)
     except ValueError as error:
         raise BadRequestError(f"{name}: {error}") from None
+
+
+def moment(name: str, value: str) -> int:
+    try:
+        return parse_moment(value, now_us())
+    except ConfigError as error:
+        raise BadRequestError(f"{name}: {error}") from None
+
+
+def choice(name: str, value: str | None, choices: Collection[str]) -> str | None:
+    if not value:
+        return None
+    if (word := value.strip().lower().replace("-", "_")) not in choices:
+        raise BadRequestError(f"{name}: there is no {value[:50]!r}; {nearest(value, choices)}")
+    return word
 
 
 def status(service: Service, name: str) -> TableStatus:
@@ -74,37 +87,52 @@ def every_stuck(service: Service, query: StuckQuery) -> Iterator[StuckKey]:
         query = msgspec.structs.replace(query, after=page.next)
 
 
-def story(service: Service, name: str, parts: Parts) -> KeyStory:
+def story(service: Service, name: str, parts: Parts, live: bool = False) -> KeyStory:
     table = detail(service, name)
+    recorded = _recorded(service, table, parts)
+    if live:
+        return service.live(table.table, parts)
+    if recorded:
+        return recorded
+    unknown = f"nothing is known of key {show_key(parts)[:200]} in {table.table}"
+    if table.error:
+        raise UnavailableError(f"{unknown}, which cannot be checked: {table.error}")
+    hint = "the last sweep found no difference in it" if table.swept_at else "no sweep has ended yet"
+    raise NotFoundError(f"{unknown}: no change is on record, and {hint}; to read it now, add --live or live=true")
+
+
+def best_story(service: Service, table: TableDetail, parts: Parts, live: bool) -> tuple[KeyStory | None, str | None]:
+    """And why the databases could not be read. The ledger's `synced` may be days old, so it is checked if it can be."""
+    recorded = _recorded(service, table, parts)
+    if recorded and recorded.state != "synced" and not live:
+        return recorded, None
+    try:
+        return service.live(table.table, parts), None
+    except BadRequestError as error:
+        unread = str(error).removeprefix("live: ") if live or not recorded else None
+        in_doubt = table.verdict in ("error", "not judging")
+    except UnavailableError as error:
+        unread, in_doubt = str(error), True
+    if recorded and recorded.state == "synced" and in_doubt:
+        recorded = msgspec.structs.replace(recorded, state="unverified")
+    return recorded, unread
+
+
+def check_key(service: Service, table: TableDetail, parts: Parts) -> None:
+    """Refuses a key that no row of the source could have, such as letters for a number."""
+    for part, column in zip(parts, service.plan(table.table).key, strict=True):
+        if not keys.stored_forms(keys.show(part, column), column, column):
+            kind = column.declared or column.kind
+            raise BadRequestError(f"key: {show_key([part])[:200]} cannot be a value of {column.name}, which is {kind}")
+
+
+def _recorded(service: Service, table: TableDetail, parts: Parts) -> KeyStory | None:
     if not parts or len(parts) != len(table.key_columns):
         raise wrong_length(table.key_columns)
-    if found := service.key(table.table, parts):
-        return found
-    hint = "the last sweep found no difference in it" if table.swept_at else "no sweep has ended yet"
-    raise NotFoundError(
-        f"nothing is known of key {show_key(parts)[:200]} in {table.table}: no change is on record, and {hint}"
-    )
-
-
-def mute(service: Service, request: MuteRequest) -> Muted:
-    if not (for_us := duration("for", request.duration)):
-        raise BadRequestError("for: must be longer than 0s")
-    if not 0 < len(reason := request.reason.strip()) <= MAX_REASON_LENGTH:
-        raise BadRequestError(f"reason: say why, in at most {MAX_REASON_LENGTH} characters")
-    return Muted(service.mute(*_chosen(service, request), for_us, reason))
-
-
-def unmute(service: Service, request: UnmuteRequest) -> Unmuted:
-    return Unmuted(service.mute(*_chosen(service, request), 0, ""))
-
-
-def _chosen(service: Service, request: UnmuteRequest) -> tuple[str, list[Parts] | None]:
-    table = detail(service, request.table)
-    if request.all == bool(request.keys):
-        raise BadRequestError("keys: give either keys or all")
-    if any(len(parts) != len(table.key_columns) for parts in request.keys):
-        raise wrong_length(table.key_columns, "keys")
-    return table.table, None if request.all else list(map(as_text, request.keys))
+    # The ledger comes first, as a warehouse may hold an extra key that does not fit the source's type.
+    if (recorded := service.key(table.table, parts)) is None:
+        check_key(service, table, parts)
+    return recorded
 
 
 def recheck(service: Service, request: RecheckRequest) -> TableDetail | RecheckedTables:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from reconciler.core import keys
 from reconciler.core.plan import Plan
+from reconciler.core.routes import topic_partition
 from reconciler.core.versions import ABSENT, Version, show
 from reconciler.ledger import layout
 from reconciler.ledger.migration import decode_record
@@ -24,7 +25,8 @@ from reconciler.status.types import (
     StuckPage,
     StuckQuery,
 )
-from reconciler.verdict.records import CAUSES, DEADLINE, FINDINGS, FRESH, STATES, Record
+from reconciler.status.verdicts import FINDING_STATES
+from reconciler.verdict.records import CAUSES, DEADLINE, FINDINGS, FRESH, STATES, LatestChange, Record
 
 Place: TypeAlias = bytes
 """A key's place in the order of pages: its `since`, its table's id, and the key. The same on every shard."""
@@ -81,21 +83,30 @@ def story(table: TableLedger, key: keys.Key) -> KeyStory | None:
     # An acknowledgement that awaits its change says nothing about the row yet.
     if record is None or not (record.change.at or record.difference):
         return None
-    brief, latest, difference, topic = _brief(table, key, record), record.change, record.difference, table.plan.topic
+    brief, latest, difference = _brief(table, key, record), record.change, record.difference
     read = difference.baseline if difference else None
     read_last = difference is not None and difference.read_at >= latest.at
     warehouse = read.warehouse.version if read else record.seen
-    change = ChangePosition(topic, latest.partition, latest.offset, show(latest.at)) if topic else None
+    suspect = difference is not None and brief.state not in FINDING_STATES
+    if difference and brief.state == "synced":
+        brief.state, brief.since = "unverified", show(difference.since)
     return KeyStory(
         **{name: getattr(brief, name) for name in brief.__struct_fields__},
         source=_row(read.source.version if read and read_last else latest.version),
         warehouse=None if warehouse == ABSENT else _row(warehouse),
-        change=change if latest.at else None,
         sink_offset=(table.state.sink_offsets or {}).get(latest.partition) if latest.at else None,
         differing_columns=list(read.differing) if read else [],
         warehouse_rows=read.warehouse.rows if read else None,
         read_at=show(difference.read_at) if difference else None,
+        suspect=suspect,
     )
+
+
+def _position(plan: Plan, change: LatestChange) -> ChangePosition | None:
+    member = plan.member_of(change.partition) if change.at else None
+    if not (member and member.topic):
+        return None
+    return ChangePosition(member.topic, topic_partition(change.partition), change.offset, show(change.at))
 
 
 def _row(version: Version) -> RowState:
@@ -113,6 +124,8 @@ def _brief(table: TableLedger, key: keys.Key, record: Record) -> StuckKey:
         error=record.pending.error if record.pending else None,
         muted_until=show(record.muted.until) if record.muted else None,
         mute_reason=record.muted.reason if record.muted else None,
+        change=_position(table.plan, record.change),
+        found_at=show(record.found_at),
     )
 
 

@@ -1,9 +1,9 @@
 """One key's story in words: what is known of it, what that means, and what to do next."""
 
-import shlex
-
+from reconciler.status.advice import Advice, advise
+from reconciler.status.commands import DEFAULT_URL, command
 from reconciler.status.types import KeyStory, RowState, StuckKey
-from reconciler.status.verdicts import FINDING_STATES, show_moment
+from reconciler.status.verdicts import FINDING_STATES, show_key, show_moment
 
 STATES = {
     "synced": "The warehouse holds the source's latest version, or neither holds the row.",
@@ -22,11 +22,6 @@ CAUSES = {
     "lost_after_load": "The row was loaded, and the warehouse has changed since.",
     "unknown": "The evidence does not say which hop lost it.",
 }
-_WHERE_TO_LOOK = {
-    "not_captured": "Check the connector's log and filters, and look for writes that bypass the source's log.",
-    "not_loaded": "Look for this offset in the loader's log and dead-letter queue.",
-    "lost_after_load": "Find what else writes to the warehouse's table: a clean-up job, a restore, a second loader.",
-}
 
 
 def note(stuck: StuckKey) -> str:
@@ -40,12 +35,14 @@ def note(stuck: StuckKey) -> str:
 def facts(story: KeyStory) -> list[tuple[str, str]]:
     """In the order in which a row travels."""
     found = [("Since", show_moment(story.since))] if story.since else []
-    found += [("Source", _row(story.source, "nothing is known")), ("Topic", _change(story))]
+    found += [("Source", _row(story.source, "no row" if story.live else "nothing is known")), ("Topic", _change(story))]
     if story.error or story.sink_offset is not None:
         found.append(("Loader", _loader(story)))
     found.append(("Warehouse", _warehouse(story)))
     if story.differing_columns:
         found.append(("Differs in", ", ".join(story.differing_columns)))
+    if any(column.source is None for column in story.columns):
+        found.append(("Values", "are hidden, unless the table's show_values setting names their columns"))
     if story.cause:
         found.append(("Cause", f"{story.cause}. {CAUSES.get(story.cause, '')}"))
     if story.read_at:
@@ -57,28 +54,59 @@ def facts(story: KeyStory) -> list[tuple[str, str]]:
     return found
 
 
-def next_step(story: KeyStory) -> tuple[str, str | None]:
-    """What to do, and the command for it."""
+def headline(story: KeyStory) -> tuple[str, str]:
+    """The key's state in a word, and what that means."""
+    if story.suspect and story.state != "in_flight":
+        seen = f"{STATES[story.state]} " if story.live else "A read showed a difference. "
+        if story.live and story.recorded_state in (None, "synced"):
+            return "being confirmed", f"{seen}It may be on its way, so it is no finding until a sweep confirms it."
+        return "being confirmed", f"{seen}It may be on its way, so it will be read again before it counts."
+    if not (story.live and story.state == "synced"):
+        return story.state, STATES.get(story.state, "")
+    if story.out_of_scope:
+        return "not compared", "The config leaves this row out, by scope or by deletes: ignore."
+    if story.recorded_state in FINDING_STATES:
+        return "synced", f"The row has healed. It counts as {story.recorded_state} until the daemon reads it again."
+    if not story.source:
+        ever = "It was deleted." if story.change else "It was deleted or never existed, or the key is mistyped."
+        return "no such row", f"Neither database holds this key. {ever}"
+    compared = "in every compared column" if any(c.differs is False for c in story.columns) else "as far as is compared"
+    return "synced", f"Both databases hold this row now, and they agree {compared}."
 
-    def command(name: str, *options: str) -> str:
-        return shlex.join(["reconciler", name, story.table, *options])
 
-    if story.state in ("synced", "in_flight"):
-        return "Nothing to do.", None
+def side_by_side(story: KeyStory) -> list[tuple[str, str, str, str]]:
+    """Of a live read: each column's name, its two values, and whether they differ."""
+    comparisons = {True: "differs", False: "same", None: "not compared"}
+    return [
+        (
+            column.name,
+            _values(column.source, "hidden") if story.source else "no row",
+            _values(column.warehouse, "no column" if column.source is not None else "hidden")
+            if story.warehouse
+            else "no row",
+            comparisons[column.differs] if story.source and story.warehouse else "",
+        )
+        for column in story.columns
+    ]
+
+
+def next_step(story: KeyStory, url: str = DEFAULT_URL) -> Advice:
+    recheck = command("recheck", story.table, "--wait", url=url)
+    if story.state == "in_flight":
+        return Advice("Wait: the change is not overdue.")
+    if story.state == "synced":
+        if story.recorded_state in FINDING_STATES:
+            return Advice("Nothing to mend. To have the counts follow now:", recheck)
+        return Advice("Nothing to do.")
+    if story.suspect:
+        return Advice("Change nothing yet. For a verdict, wait or sweep the table:", recheck)
     if story.state == "unverified":
-        return "Have both databases read. That needs a source and a warehouse.", command("recheck", "--wait")
-    if story.cause == "loader_behind":
-        return "Check that the loader is running, and its lag. The row heals when the loader gets to it.", None
-    look = "Mend what made the loader reject the row." if story.error else _WHERE_TO_LOOK.get(story.cause or "", "")
-    if story.state == "extra":
-        if story.cause == "not_captured":
-            look = "A cascaded delete, or one that bypassed the source's log, leaves no event."
-        mend = "A snapshot sends no deletes, so delete the row in the warehouse, and have it read again:"
-        return f"{look} {mend}".strip(), command("recheck", "--wait")
-    if story.state == "duplicate":
-        mend = "Remove the surplus rows, or set loader.latest_by if the warehouse keeps old versions. Then:"
-        return mend, command("recheck", "--wait")
-    return f"{look} To have Debezium send the row again:".strip(), command("repair")
+        return Advice("Have both databases read. That needs a source and a warehouse.", recheck)
+    return advise(story.table, [story.state], story.cause, bool(story.error), url)
+
+
+def _values(values: list[str | None] | None, otherwise: str) -> str:
+    return f"({otherwise})" if values is None else " | ".join(show_key([value]) for value in values)
 
 
 def _row(row: RowState | None, otherwise: str) -> str:
@@ -106,6 +134,7 @@ def _loader(story: KeyStory) -> str:
 
 
 def _warehouse(story: KeyStory) -> str:
-    absent = story.state == "missing" or (story.state == "synced" and story.source and story.source.deleted)
+    deleted = story.state == "synced" and story.source and story.source.deleted
+    absent = story.read_at or story.state == "missing" or deleted
     row = _row(story.warehouse, "no row" if absent else "nothing is known")
     return f"{story.warehouse_rows:,} rows; {row}" if (story.warehouse_rows or 0) > 1 else row

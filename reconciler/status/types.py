@@ -11,6 +11,7 @@ from reconciler.core.errors import ReconcilerError
 from reconciler.core.gaps import Gap
 from reconciler.core.keys import Parts
 from reconciler.core.plan import Plan
+from reconciler.lookup.columns import ColumnValues
 
 VERDICTS: Final = ("diverged", "error", "not judging", "silent", "unverified", "confirming", "partial", "ok")
 """Worst first. Only `ok` is ever shown in green."""
@@ -105,6 +106,13 @@ class StuckQuery(Struct, kw_only=True):
     after: str | None = None
 
 
+class ChangePosition(Struct):
+    topic: str
+    partition: int
+    offset: int
+    at: str | None = None
+
+
 class StuckKey(Struct, kw_only=True):
     table: str
     key: list[str | None]
@@ -115,6 +123,9 @@ class StuckKey(Struct, kw_only=True):
     """The loader's reason for rejecting the row."""
     muted_until: str | None = None
     mute_reason: str | None = None
+    change: ChangePosition | None = None
+    found_at: str | None = None
+    """When it became a finding. `since` is when the row went wrong, which is earlier."""
 
 
 class StuckPage(Struct):
@@ -127,24 +138,25 @@ class RowState(Struct):
     deleted: bool = False
 
 
-class ChangePosition(Struct):
-    topic: str
-    partition: int
-    offset: int
-    at: str | None = None
-
-
 class KeyStory(StuckKey, kw_only=True):
     source: RowState | None = None
     warehouse: RowState | None = None
     """None if the warehouse has no row, or nothing is known of it."""
-    change: ChangePosition | None = None
     sink_offset: int | None = None
     """The next offset that the sink's group will read in that partition."""
     differing_columns: list[str] = []
     warehouse_rows: int | None = None
     read_at: str | None = None
     """When the databases were last read for this key; None if the verdict rests on acknowledgements."""
+    suspect: bool = False
+    """A read showed a difference, which is not confirmed."""
+    live: bool = False
+    """Both databases were read for this answer, and `state` is what they showed. The fields below come with it."""
+    recorded_state: str | None = None
+    """The state in the ledger, which the table's counts follow."""
+    out_of_scope: bool = False
+    """The config leaves this row out, by `scope` or `deletes: ignore`."""
+    columns: list[ColumnValues] = []
 
 
 class TableCounters(Struct):
@@ -211,6 +223,9 @@ class Service(Protocol):
 
     def key(self, table: str, parts: Parts) -> KeyStory | None:
         """`parts` are as a user types them."""
+
+    def live(self, table: str, parts: Parts) -> KeyStory:
+        """Reads both databases, and blocks for as long as that takes."""
 
     def mute(self, table: str, keys: list[Parts] | None, for_us: int, reason: str) -> int:
         """Mutes these findings, or all of the table's, and says how many. A time of 0 clears mutes."""

@@ -115,7 +115,7 @@ def confirm(table: WatchedTable, record: Record, difference: Difference, sides: 
     pending, (reading, source, warehouse) = record.pending, sides
     if difference.state < MISSING and pending:
         difference.since = min(difference.since, pending.since)
-    state = _state_of(table.plan, source, warehouse)
+    state = state_of(table.plan, source, warehouse)
     if reading.at >= difference.settled_at and not (pending and pending.since > reading.at):
         difference.cause = cause_of_difference(table, record, state, reading.at, source.version, warehouse.version)
     difference.baseline = Baseline(source, warehouse, reading.ended, difference.baseline.ordered, reading.differing)
@@ -212,7 +212,7 @@ def _give_verdict(plan: Plan, difference: Difference, state: int, reading: Readi
     back_off(plan, difference.schedule, reading.ended)
 
 
-def _state_of(plan: Plan, source: RowImage, warehouse: RowImage) -> int:
+def state_of(plan: Plan, source: RowImage, warehouse: RowImage) -> int:
     if warehouse.rows > 1 and source.rows:
         return DUPLICATE
     alike = same(source.version, warehouse.version, plan.unit_us)

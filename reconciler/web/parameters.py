@@ -31,17 +31,17 @@ class Parameters:
             raise BadRequestError(f"{name}: is given {len(values)} times; give it once")
         return values[0] or None if values else None
 
+    def typed(self, name: str) -> str:
+        """Unchecked, to be shown again in a form."""
+        return next(iter(self.every(name)), "")
+
     def required(self, name: str) -> str:
         if (value := self.text(name)) is None:
             raise BadRequestError(f"{name}: is required")
         return value
 
     def choice(self, name: str, choices: Collection[str]) -> str | None:
-        if (value := self.text(name)) is None:
-            return None
-        if (word := value.strip().lower().replace("-", "_")) not in choices:
-            raise BadRequestError(f"{name}: there is no {value[:50]!r}; {nearest(value, choices)}")
-        return word
+        return answers.choice(name, self.text(name), choices)
 
     def flag(self, name: str) -> bool:
         return self.choice(name, ("true", "false")) == "true"

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
 from types import UnionType
 from typing import Any, get_args
@@ -11,8 +12,11 @@ from typing import Any, get_args
 import msgspec
 from aiohttp import web
 
+from reconciler.durations import now_us
+from reconciler.history.trend import Trend, TrendStore
 from reconciler.repair.signals import Repair, repair
-from reconciler.status import answers, messages
+from reconciler.status import answers, messages, muting
+from reconciler.status.incidents import incidents
 from reconciler.status.types import MAX_PAGE_SIZE, BadRequestError, KeyStory, Service, StuckPage, Vitals
 from reconciler.status.verdicts import CAUSES, LISTED_STATES
 from reconciler.web.parameters import Parameters, stuck_query
@@ -25,11 +29,13 @@ class Route:
     name: str
     summary: str
     answer: type | UnionType
-    act: Callable[[Service, Any], object]
-    """Given the body if the route has one, and else its Parameters."""
+    act: Callable[..., object]
+    """Given the service, and then the body if the route has one, and else its Parameters."""
     parameters: dict[str, dict[str, Any]] = field(default_factory=dict)
     body: type | None = None
     status: int = 200
+    reads_trends: bool = False
+    """`act` is given the TrendStore too."""
 
     @property
     def answers(self) -> tuple[type, ...]:
@@ -52,6 +58,15 @@ def _repair(service: Service, given: Parameters) -> Repair:
 def _forget(service: Service, request: messages.ForgetRequest) -> messages.Forgotten:
     service.forget(request.pipeline)
     return messages.Forgotten(request.pipeline)
+
+
+def _incidents(service: Service, given: Parameters) -> messages.IncidentList:
+    return messages.IncidentList(incidents(service, answers.status(service, given.required("table"))))
+
+
+def _trend(service: Service, given: Parameters, trends: TrendStore) -> Trend:
+    since = answers.moment("since", given.text("since") or "24h")
+    return trends.trend(answers.status(service, given.required("table")), since, now_us())
 
 
 _TABLE = {"table": _parameter("`<pipeline>.<table>`", required=True)}
@@ -84,11 +99,12 @@ ROUTES = (
         "key",
         "One key's story",
         KeyStory,
-        lambda service, given: answers.story(service, given.required("table"), given.key()),
+        lambda service, given: answers.story(service, given.required("table"), given.key(), given.flag("live")),
         _TABLE
         | {
             "key": _parameter("Once for each part of the key", type="array", items={"type": "string"}),
             "key_json": _parameter('In place of `key`, where a part is NULL: `["7", null]`'),
+            "live": _parameter("Read both databases now", type="boolean", default=False),
         },
     ),
     Route(
@@ -104,9 +120,18 @@ ROUTES = (
             "whole_table": _parameter("Snapshot every row", type="boolean", default=False),
         },
     ),
+    Route("incidents", "Findings summed up by cause and time, newest first", messages.IncidentList, _incidents, _TABLE),
+    Route(
+        "trend",
+        "A table's count of findings over time",
+        Trend,
+        _trend,
+        _TABLE | {"since": _parameter("A duration or a time. Seven days are kept.", default="24h")},
+        reads_trends=True,
+    ),
     Route("vitals", "This process's own health and counters", Vitals, lambda service, _: service.vitals()),
-    Route("mute", "Accept findings for a time", messages.Muted, answers.mute, body=messages.MuteRequest),
-    Route("unmute", "End mutes", messages.Unmuted, answers.unmute, body=messages.UnmuteRequest),
+    Route("mute", "Accept findings for a time", messages.Muted, muting.mute, body=messages.MuteRequest),
+    Route("unmute", "End mutes", messages.Unmuted, muting.unmute, body=messages.UnmuteRequest),
     Route(
         "recheck",
         "Queue a sweep of one table or of all. A table is `sweeping` until its verdicts are in.",
@@ -130,14 +155,16 @@ def json_response(answer: object, status: int = 200) -> web.Response:
     return web.json_response(text=json.dumps(msgspec.to_builtins(answer)) + "\n", status=status)
 
 
-def api_routes(service: Service) -> list[web.RouteDef]:
+def api_routes(service: Service, trends: TrendStore) -> list[web.RouteDef]:
     async def describe(request: web.Request) -> web.Response:
         return json_response(openapi())
 
-    return [*(_served(service, route) for route in ROUTES), web.get(f"{PREFIX}openapi.json", describe)]
+    return [*(_served(service, trends, route) for route in ROUTES), web.get(f"{PREFIX}openapi.json", describe)]
 
 
-def _served(service: Service, route: Route) -> web.RouteDef:
+def _served(service: Service, trends: TrendStore, route: Route) -> web.RouteDef:
+    act = partial(route.act, trends=trends) if route.reads_trends else route.act
+
     async def handle(request: web.Request) -> web.Response:
         given: Any = Parameters(request.query.items(), route.parameters)
         if route.body:
@@ -145,7 +172,7 @@ def _served(service: Service, route: Route) -> web.RouteDef:
                 given = msgspec.json.decode(await request.read(), type=route.body)
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 raise BadRequestError(f"body: {error}") from None
-        return json_response(await asyncio.to_thread(route.act, service, given), route.status)
+        return json_response(await asyncio.to_thread(act, service, given), route.status)
 
     return web.route(route.method, PREFIX + route.name, handle)
 

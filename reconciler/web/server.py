@@ -15,11 +15,13 @@ from aiohttp.typedefs import Handler
 
 from reconciler.config import Config
 from reconciler.config.values import split_listen
-from reconciler.core.errors import ConfigError, ReconcilerError, UnavailableError
+from reconciler.core.errors import ConfigError, ReconcilerError
+from reconciler.history.trend import TrendStore
 from reconciler.logs import scrub
 from reconciler.status.messages import Failure
-from reconciler.status.types import BadRequestError, NotFoundError, Service
-from reconciler.web import access, metrics, page
+from reconciler.status.types import Service
+from reconciler.web import access, metrics, page, views
+from reconciler.web.errors import status_of
 from reconciler.web.routes import api_routes, json_response
 
 MAX_BODY_BYTES = 4 * 2**20
@@ -27,13 +29,6 @@ MAX_URL_BYTES = 2**16
 """The longest key fits, percent-encoded."""
 
 _SAMPLE_PROCESS_EVERY_S = 2
-_STATUSES = (
-    (BadRequestError, 400),
-    (access.UnauthorizedError, 401),
-    (access.ForbiddenError, 403),
-    (NotFoundError, 404),
-    (UnavailableError, 503),
-)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "
     "base-uri 'none'; frame-ancestors 'none'",
@@ -68,7 +63,7 @@ class _Connection(web.RequestHandler):
 def serve(service: Service, config: Config, routes: Iterable[web.AbstractRouteDef] = ()) -> Iterator[tuple[str, int]]:
     """Yields the bound host and port. `routes` share the API's access rule and its answers to errors."""
     exposition = metrics.Exposition(service)
-    application = _application(service, exposition, config.api_token.get_secret_value() if config.api_token else None)
+    application = _application(service, exposition, config)
     application.add_routes(routes)
     runner = web.AppRunner(application, shutdown_timeout=2)
     stop = asyncio.Event()
@@ -131,7 +126,10 @@ def _listen(listen: str) -> socket.socket:
         raise ListenError(f"listen: cannot listen on {listen} ({cause}); choose an address of this machine") from None
 
 
-def _application(service: Service, exposition: metrics.Exposition, token: str | None) -> web.Application:
+def _application(service: Service, exposition: metrics.Exposition, config: Config) -> web.Application:
+    token = config.api_token.get_secret_value() if config.api_token else None
+    trends = TrendStore(config.state_dir)
+
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
@@ -161,7 +159,9 @@ def _application(service: Service, exposition: metrics.Exposition, token: str | 
 
     application = web.Application(middlewares=[guard], client_max_size=MAX_BODY_BYTES)
     application.add_routes([web.get("/metrics", scrape), web.get("/-/healthy", healthy), web.get("/-/ready", ready)])
-    application.add_routes([web.post("/-/reload", reload), *api_routes(service), *page.page_routes(service)])
+    application.add_routes(
+        [web.post("/-/reload", reload), *api_routes(service, trends), *page.page_routes(service, trends)]
+    )
     return application
 
 
@@ -177,13 +177,13 @@ def _failure(request: web.Request, error: Exception) -> web.Response:
             message = f"there is no {request.method} {request.path[:200]}; /api/v1/openapi.json lists the routes"
         headers = {name: error.headers[name] for name in ("Allow", "Location") if name in error.headers}
     elif isinstance(error, ReconcilerError):
-        status, message = next((code for kind, code in _STATUSES if isinstance(error, kind)), 400), scrub(str(error))
+        status, message = status_of(error), scrub(str(error))
     else:
         log.error("%s %s failed", request.method, request.path, exc_info=error)
         status, message = 500, "the daemon failed to answer; its log has the cause"
     if status == 401:
         headers["WWW-Authenticate"] = 'Basic realm="cdc-reconciler", charset="UTF-8"'
     in_browser = "text/html" in request.headers.get("Accept", "") and not request.path.startswith("/api/")
-    response = page.failure(message, status) if in_browser else json_response(Failure(message), status)
+    response = views.failure(message, status) if in_browser else json_response(Failure(message), status)
     response.headers.update(headers)
     return response

@@ -80,7 +80,7 @@ def test_users_text_stays_text(service, monkeypatch, command, terminal):
 
 def test_mute_list_and_clear(service):
     done = reconciler("mute", "shop.orders", 7, 8, 404, "--for", "7d", "--reason", "ticket 12")
-    assert (done.out, "1 of the keys named are not findings" in done.err) == ("Muted 2 findings.\n", True)
+    assert (done.out, "left 1 key alone, as not a finding" in done.err) == ("Muted 2 findings.\n", True)
     assert reconciler("mute", "items", "--all", "--for", "1h", "--reason", "adopting", "--json").json == {"muted": 2}
     assert reconciler("mute", "--list").out.count("ticket 12") == 2
     assert reconciler("mute", "items", "2,NULL", "--clear").out == "Unmuted 1 finding.\n"

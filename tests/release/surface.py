@@ -232,10 +232,11 @@ def runs():
         pipeline = {"source": "sqlite:///source.db", "warehouse": "sqlite:///warehouse.db", "grace": "0s"}
         with running(Path(name), {"pipelines": {"shop": pipeline}}) as daemon:
             wait_for(lambda: daemon.counts("orders", "diff_count", "sweeping") == (3, False), "the first sweep")
+            wait_for(lambda: "3 diverged" in reconciler("history", "-c", "config.yaml").out, "the history")
+            yield from _run("history -c config.yaml --json")
             for line in _WITH_A_DAEMON:
                 yield from _run(line, "--url", daemon.url)
-            wait_for(lambda: reconciler("history", "-c", "config.yaml", "--json").json["history"], "the history")
-        for line in (*_ALONE, "history -c config.yaml --json"):
+        for line in _ALONE:
             yield from _run(line)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+from collections import Counter
 from dataclasses import dataclass
 
 from reconciler.config import parse_config
@@ -10,7 +11,7 @@ from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.plan import Plan, Side
 from reconciler.core.versions import iso
 from reconciler.durations import now_us
-from reconciler.status.types import KeyStory, PipelineVitals, StuckKey, StuckPage, TableStatus, Vitals
+from reconciler.status.types import BadRequestError, KeyStory, PipelineVitals, StuckKey, StuckPage, TableStatus, Vitals
 from reconciler.status.verdicts import FINDING_STATES
 from reconciler.web.server import serve
 
@@ -33,7 +34,7 @@ class Scripted:
         self.plans[plan.name], self.overrides[plan.name] = plan, status
 
     def find(self, table, *parts, state="missing", cause="not_loaded", **more):
-        story = KeyStory(table=f"shop.{table}", key=list(parts), state=state, cause=cause, since=SINCE, **more)
+        story = KeyStory(table=f"shop.{table}", key=list(parts), state=state, cause=cause, **{"since": SINCE} | more)
         self.stories.append(story)
 
     def tables(self):
@@ -43,7 +44,9 @@ class Scripted:
         states = ["muted" if s.muted_until else s.state for s in self.stories if s.table == name]
         counts = {state: states.count(state) for state in (*FINDING_STATES, "muted")}
         findings = sum(counts[state] for state in FINDING_STATES)
-        usual = {"judging": True, "tracked_keys": 10_000, "diff_count": findings, "diff_percent": findings / 100}
+        causes = Counter(s.cause for s in self.stories if s.table == name and s.cause and not s.muted_until)
+        usual = {"by_cause": dict(causes), "oldest_divergence_at": SINCE if findings else None}
+        usual |= {"judging": True, "tracked_keys": 10_000, "diff_count": findings, "diff_percent": findings / 100}
         return TableStatus(table=name, **counts | usual | self.overrides[name])
 
     def vitals(self):
@@ -56,19 +59,21 @@ class Scripted:
         self.queries.append(query)
         wanted = [query.state] if query.state else FINDING_STATES
         found = [
-            s
-            for s in self.stories
+            (place, s)
+            for place, s in enumerate(self.stories)
             if query.table in (None, s.table)
             and query.cause in (None, s.cause)
             and ("muted" if s.muted_until else s.state) in wanted
+            and place >= int(query.after or 0)
         ]
-        start = int(query.after or 0)
-        end = start + query.limit
-        keys = [StuckKey(**{name: getattr(s, name) for name in StuckKey.__struct_fields__}) for s in found[start:end]]
-        return StuckPage(keys, str(end) if end < len(found) else None)
+        keys = [StuckKey(**{n: getattr(s, n) for n in StuckKey.__struct_fields__}) for _, s in found[: query.limit]]
+        return StuckPage(keys, str(found[query.limit][0]) if len(found) > query.limit else None)
 
     def key(self, table, parts):
         return next((s for s in self.stories if (s.table, s.key) == (table, list(parts))), None)
+
+    def live(self, table, parts):
+        raise BadRequestError(f"live: needs a source and a warehouse for {table}; set both")
 
     def mute(self, table, keys, for_us, reason):
         chosen = [s for s in self.stories if s.table == table and (keys is None or s.key in keys)]

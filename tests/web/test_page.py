@@ -38,7 +38,7 @@ def test_filters_survive_paging_and_sharing(browser, daemon):
     [
         ("orders", " 7 ", "id = 7"),
         ("items", "2, NULL", "2, NULL stale"),
-        ("orders", "404", "nothing is known of key 404"),
+        ("orders", "404", "no record of this key"),
     ],
 )
 def test_a_key_is_found_as_typed(browser, daemon, table, typed, words):
@@ -81,5 +81,6 @@ def test_a_whole_table_is_muted_unmuted_and_swept_behind_a_token(browser):
         press(browser, "Mute all 4")
         assert keys(browser) == ["7", "8", "9", "10"] and "adopting" in shown(browser)
         press(browser, "Unmute all")
+        press(browser, "Yes, unmute 4 findings")
         press(browser, "Sweep now")
         assert (daemon.service.tables()[-1].diff_count, daemon.service.rechecked) == (4, ["shop.orders"])
