@@ -24,6 +24,7 @@ from reconciler.ledger.tables import TableLedger
 from reconciler.lookup.budget import ByteBudget, OverBudgetError
 from reconciler.lookup.live import read_live
 from reconciler.lookup.pool import ReaderPool
+from reconciler.lookup.source_thread import BackgroundSourceReader
 from reconciler.runtime.requests import AskForget, AskKey, AskLive, AskMute, AskReport, AskStuck, AskSweep, Question
 from reconciler.runtime.threads import Threads
 from reconciler.status import queries
@@ -172,11 +173,14 @@ class Host:
             scanner = BackgroundScanner(config, config.state_dir / "sweeps" / name, billed)
             if tailer:
                 threads.add(tailer.topic_watcher.keep_watching)
+            source = BackgroundSourceReader(settings.source) if tailer and settings.source and ledger.leading else None
+            if source:
+                threads.add(source.keep_reading)
             if ledger.leading:
                 threads.add(watcher.keep_discovering)
                 threads.add(scanner.keep_sweeping)
             readers = ReaderPool(settings, billed, threads.add)
-            self.engine.start(name, settings, Ports(watcher, tailer, readers, scanner, billed))
+            self.engine.start(name, settings, Ports(watcher, tailer, readers, scanner, billed, source))
             self._running[name] = stack.pop_all(), threads
 
     def _stop(self, name: str) -> None:

@@ -73,6 +73,8 @@ def summarise(plan: Plan, tallies: Sequence[Tally], gaps: Sequence[Gap] = ()) ->
     gaps, blind_spots = gaps_and_blind_spots(plan, [*gaps, *stored_gaps(state)])
     return TableStatus(
         gaps=gaps,
+        warnings=list(plan.unindexed),
+        unswept=plan.sweep_every_us is not None and (sweep is None or sweep.at < state.replanned_at),
         table=plan.name,
         error=plan.error,
         tracked_keys=tracked,

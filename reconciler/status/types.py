@@ -74,6 +74,10 @@ class TableStatus(Struct, kw_only=True):
     """Keys that differed in a sweep and await their confirmation."""
     sweeping: bool = False
     """A sweep is asked for, running, or confirming its suspects."""
+    unswept: bool = False
+    """It awaits its first sweep, or the first since what is compared has changed."""
+    warnings: list[str] = []
+    """What costs the databases more than it should, and changes no verdict."""
     sweep_every_seconds: float | None = None
     sweep_duration_seconds: float | None = None
     explanations: dict[str, int] = {}
@@ -88,7 +92,7 @@ class TableStatus(Struct, kw_only=True):
             not self.judging or self.diff_percent is None,
             self.silent,
             self.unverified,
-            self.suspects,
+            self.suspects or self.unswept,
             self.gaps or self.muted,
             True,
         )

@@ -25,6 +25,8 @@ def doubts(status: TableStatus) -> list[str]:
         found.append(status.error)
     if not status.judging and status.not_judging_because not in (None, status.error):
         found.append(f"not judging: {status.not_judging_because}")
+    if status.unswept and status.verdict == "confirming":
+        found.append("it has not been swept yet as it is compared now")
     if status.silent:
         found.append("no change and no heartbeat for longer than max_silence; check the connector")
     return found + [f"gap {gap.kind}: {gap.detail}" for gap in status.gaps]
@@ -70,6 +72,7 @@ def table_facts(status: TableStatus) -> list[tuple[str, str]]:
         ("Lost to retention", counted(status.lost_offsets, "record") if status.lost_offsets else ""),
         ("Ties", f"{counted(status.ties, 'change')} settled by version alone" if status.ties else ""),
         *(("Clock skew", _show_skew(*skew)) for skew in status.clock_skew_seconds.items()),
+        *(("Warning", warning) for warning in status.warnings),
         *(("Blind spot", spot) for spot in status.blind_spots),
     ]
     return [(name, fact) for name, fact in facts if fact]
