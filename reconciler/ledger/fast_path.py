@@ -26,6 +26,8 @@ def fold_stream(table: TableLedger, events: Iterable[Any], room: int) -> None:
     """Folds one table's changes and acknowledgements, in order. At most `room` keys enter the write buffer."""
     state, fetched, settled = table.state, table.fetched, table.settled
     buffered, added, offsets, latencies = table.buffer.records, table.buffer.added, state.offsets, table.latency_counts
+    # One record can hold several changes, so only offsets that were folded before this call are repeats.
+    folded = dict(offsets).get
     version_floor, time_floor = _floors(table)
     last_change_at = state.last_change_at
     versions: list[Version] = []
@@ -34,7 +36,7 @@ def fold_stream(table: TableLedger, events: Iterable[Any], room: int) -> None:
         key, at, version = event.key, event.at, event.version
         if type(event) is Change:
             partition, offset = event.partition, event.offset
-            if offset <= offsets.get(partition, -1):
+            if offset <= folded(partition, -1):
                 continue
             offsets[partition] = offset
             last_change_at = at

@@ -25,11 +25,11 @@ from tests.core.scenario import START, MemoryStore, audit, encoded, make_plan, r
 
 
 def fold_plainly(table, events, room):
-    state = table.state
+    state, folded = table.state, dict(table.state.offsets)
     for event in events:
         if isinstance(event, Ack):
             acks.fold_ack(table, table.edit(event.key), event)
-        elif event.offset > state.offsets.get(event.partition, -1):
+        elif event.offset > folded.get(event.partition, -1):
             state.offsets[event.partition], state.last_change_at = event.offset, max(event.at, state.last_change_at)
             changes.fold_change(table, table.edit(event.key), event)
 
@@ -117,3 +117,13 @@ def test_a_healthy_key_is_written_once_and_is_never_indexed():
     # The journal's one entry is written, and then deleted.
     assert len(written) == len(keys) + 2
     assert shard.tables[plan.id].state.counts == {layout.LIVE: len(keys)}
+
+
+def test_every_change_of_a_record_that_holds_several_is_folded_once():
+    plan, shard = make_plan(), Shard(MemoryStore())
+    record = [Change(START, plan.id, encoded(number), START, 0, 7) for number in range(3)]
+    acked = [Ack(START + ACK_WAIT_US, plan.id, encoded(0), START)]
+    for batch in ([TableFound(START, plan)], record, acked, record):
+        shard.apply(shard.step(batch))
+    counts = shard.tables[plan.id].state.counts
+    assert (counts[layout.LIVE], counts[layout.FLYING]) == (3, 2)

@@ -1,5 +1,6 @@
 """The rules stay small enough to read beside docs/verdicts.md, and cite it."""
 
+import ast
 import re
 from pathlib import Path
 
@@ -21,6 +22,13 @@ def test_no_function_of_the_rules_or_the_ledger_branches_too_much():
     } == {}
 
 
-def test_each_rule_of_the_fold_is_cited_by_a_function():
-    cited = {int(n) for text in sources("verdict").values() for n in re.findall(r'    """Rules? (\d+)', text)}
-    assert cited >= set(range(1, 10)) - {5}
+def test_each_function_that_the_docs_name_for_a_rule_cites_that_rule():
+    code, page = "".join(sources("verdict").values()), (ROOT / "docs" / "verdicts.md").read_text()
+    rows = re.findall(r"^\| (\d) \|.*\| (`.*`) \|$", page, re.MULTILINE)
+    assert [int(rule) for rule, _ in rows] == list(range(1, 10))
+    docstrings = {
+        node.name: ast.get_docstring(node) or "" for node in ast.parse(code).body if isinstance(node, ast.FunctionDef)
+    }
+    for rule, names in rows:
+        for name in re.findall(r"`(\w+)`", names):
+            assert re.match(rf"Rules? [\d and]*{rule}", docstrings[name]), name
