@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli import check, demo, diff, forget, history, mail, mute, recheck, repair, run, status, sweep
+from reconciler.cli import check, demo, diff, forget, history, mail, mute, recheck, repair, run, status, sweep, verify
 from reconciler.core.errors import ReconcilerError
 from reconciler.logs import printable, scrub
 
@@ -71,5 +71,6 @@ app.command()(repair.repair)
 app.command()(forget.forget)
 app.command()(sweep.sweep)
 app.command()(diff.diff)
+app.command()(verify.verify)
 app.command()(history.history)
 app.command()(mail.mail)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
 
 from reconciler.cli.tables import say
 from reconciler.core.plan import Plan
@@ -10,6 +11,9 @@ from reconciler.core.versions import SECOND
 from reconciler.durations import show_duration
 from reconciler.logs import printable
 from reconciler.spelling import counted
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 
 def _wait(suspects: int, seconds: float) -> str:
@@ -33,13 +37,17 @@ class _Lines:
         sys.stderr.flush()
 
 
+def progress_bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    return Progress(*columns, console=Console(stderr=True), transient=True)
+
+
 class _Bar:
     def __init__(self) -> None:
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-        columns = (BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-        self._progress = Progress(*columns, console=Console(stderr=True), transient=True)
+        self._progress = progress_bar()
         self._task = self._progress.add_task("", total=None)
         self._longest = 0.0
         self._progress.start()

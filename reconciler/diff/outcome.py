@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from reconciler.diff.model import Explanation, Outcome, Report
-from reconciler.diff.wording import counted, listed, percent, plain, printable
+from reconciler.diff.wording import listed, percent, plain, printable
+from reconciler.spelling import counted
 
 
 def outcome_of(report: Report) -> Outcome:
@@ -20,7 +21,7 @@ def tone(report: Report) -> str:
     if report.outcome == "different":
         within_limit = report.max_diff_percent is not None and report.passed and not any(_structural(report))
         return "fair" if within_limit or not any(_unaccepted(report)) else "bad"
-    return "good" if report.outcome == "equal" and report.keys and not _limits(report) else "fair"
+    return "good" if report.outcome == "equal" and report.keys and not limits(report) else "fair"
 
 
 def headline(report: Report) -> str:
@@ -33,9 +34,9 @@ def headline(report: Report) -> str:
         return f"No difference was found, but {printable(report.gaps[0].detail)}."
     if not report.keys:
         return "Neither side has any rows, so nothing was compared."
-    limits = f", {listed(_limits(report))}" if _limits(report) else ""
+    within = f", {listed(limits(report))}" if limits(report) else ""
     what = "rows" if report.compared else "keys"
-    return f"Old and new hold the same {what}{limits}: no difference in {counted(report.keys, 'row')}."
+    return f"Old and new hold the same {what}{within}: no difference in {counted(report.keys, 'row')}."
 
 
 def summary(report: Report) -> list[str]:
@@ -104,14 +105,15 @@ def _structural(report: Report) -> Iterator[str]:
             yield f"only {side} has the column{'s' if names[1:] else ''} {printable(listed(names, most=4))}"
 
 
-def _limits(report: Report) -> list[str]:
-    limits = {
+def limits(report: Report) -> list[str]:
+    """What the user chose not to compare."""
+    applying = {
         "in this window": report.since or report.until,
         "under the filter": report.old.where or report.new.where,
         f"leaving out {printable(listed(report.left_out, most=4))}" if report.left_out else "": report.left_out,
         "with deletes not checked": report.deletes_ignored,
     }
-    return [limit for limit, applies in limits.items() if applies]
+    return [limit for limit, applies in applying.items() if applies]
 
 
 def _explanations(report: Report) -> Iterator[tuple[str, Explanation]]:

@@ -41,8 +41,6 @@ def comparison_query(selection: Selection) -> str:
     here, there = _place(old), _place(new)
     if not (here.dialect and here.spellings):
         raise ConfigError(f"--sql cannot write a query for {old.scheme}; leave out --sql")
-    if any(side.table.parts or side.table.where or side.table.only for side in (selection.old, selection.new)):
-        raise ConfigError("--sql cannot write a query for merged or filtered tables; give both sides as queries")
     if here != (there._replace(database=here.database) if here.spellings.spans_databases else there):
         raise ConfigError(f"--sql needs both sides in one database, but they are in {old} and {new}; leave out --sql")
     if here != there and (selection.old.table.query or selection.new.table.query):

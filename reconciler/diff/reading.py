@@ -1,6 +1,6 @@
 """Reads both sides and compares them, here or on Spark."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import NamedTuple, TypeAlias
@@ -9,11 +9,14 @@ import pyarrow as pa
 
 from reconciler.compare.engine import DEFAULT_MEMORY_LIMIT, Comparison, workspace
 from reconciler.compare.ranges import read_ranges
+from reconciler.core.address import Address
+from reconciler.core.plan import Side
 from reconciler.diff.differences import Differences, Piece, comparison_of, find_differences
 from reconciler.diff.selection import Selection
 
 OnProgress: TypeAlias = Callable[[int | None, int], None]
 """Is given the rows read so far, or None once all are, and an estimate of them all, which is 0 if there is none."""
+Read: TypeAlias = Callable[[Address, Side, int], Generator[pa.RecordBatch, None, None]]
 
 
 class Resources(NamedTuple):
@@ -24,7 +27,9 @@ class Resources(NamedTuple):
 
 
 @contextmanager
-def compared(selection: Selection, resources: Resources, on_progress: OnProgress) -> Iterator[Differences]:
+def compared(
+    selection: Selection, resources: Resources, on_progress: OnProgress, read: Read = read_ranges
+) -> Iterator[Differences]:
     """What does not fit in memory lies in a temporary directory until the block ends."""
     estimates = [side.table.estimated_rows or 0 for side in (selection.old, selection.new)]
     # A query has no estimate, and is taken to be as large as the other side.
@@ -45,9 +50,9 @@ def compared(selection: Selection, resources: Resources, on_progress: OnProgress
             with db.cursor() as own:
                 comparison = comparison_of(selection, own)
                 counted = _Counter(on_rows)
-                with closing(read_ranges(selection.new_address, selection.new, resources.connections)) as batches:
+                with closing(read(selection.new_address, selection.new, resources.connections)) as batches:
                     comparison.load("new", map(counted, batches))
-                with closing(read_ranges(selection.old_address, selection.old, resources.connections)) as batches:
+                with closing(read(selection.old_address, selection.old, resources.connections)) as batches:
                     comparison.load("old", map(counted, batches))
                 on_rows(None)
                 for piece in find_differences(selection, comparison):

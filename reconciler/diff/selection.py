@@ -1,7 +1,8 @@
 """From what the user asked for to what is read and compared on each side."""
 
+import glob
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -43,6 +44,10 @@ class Start(Struct, frozen=True):
     loader_columns: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     """By the config."""
+    renamed: Mapping[str, str] = {}
+    """The other side's names, by this side's in lower case."""
+    altered: Mapping[str, str] = {}
+    """The columns that cannot be compared, each with the reason."""
 
 
 class Selection(Struct, frozen=True, kw_only=True):
@@ -58,8 +63,8 @@ class Selection(Struct, frozen=True, kw_only=True):
     ignored: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
     """The ignored columns that hold old's data."""
-    unchecked: tuple[str, ...] = ()
-    """Of those, the ones that both sides have, and that only a flag leaves out."""
+    unchecked: Mapping[str, str] = {}
+    """Those that could differ unseen and that the config does not leave out, each with the reason."""
     only_in_old: tuple[str, ...] = ()
     only_in_new: tuple[str, ...] = ()
     deletes_ignored: bool = False
@@ -82,16 +87,16 @@ class Selection(Struct, frozen=True, kw_only=True):
 
 def select(old: Start, new: Start, request: Request, keyless: bool = False) -> Selection:
     """With `keyless`, sides that have no key are compared as bags, and not refused."""
-    old, new = _flagged(old, "old", request.old, request), _flagged(new, "new", request.new, request)
+    old, new = _flagged(old, "old", request.old, request), _flagged(new, "new", _renamed(request, old.renamed), request)
     if request.both.latest_by and not (old.side.latest_by or new.side.latest_by):
         _column(new.side.table, request.both.latest_by, "new", "--latest-by")
-    old_side, new_side = _keyed(old.side, new.side, request.key, keyless)
+    old_side, new_side = _keyed(old.side, new.side, request.key, old.renamed, keyless)
     _check_patterns(request, old_side.table, new_side.table)
     loaders = (*old.loader_columns, *new.loader_columns)
-    left_out = (*request.ignore, *old.ignore, *loaders)
+    left_out = (*request.ignore, *old.ignore, *loaders, *map(glob.escape, old.altered))
     old_values, new_values = _values(old_side, request), _values(new_side, request)
     old_wanted, new_wanted = (columns.chosen(v, request.columns or ("*",), left_out) for v in (old_values, new_values))
-    pairs = _pairs(old_wanted, new_side)
+    pairs = _pairs(old_wanted, new_side, old.renamed)
     if not pairs and request.columns:
         raise ConfigError("--columns leaves no column that both sides have; rename one side's in a query")
     if not pairs and not old_side.key:
@@ -101,7 +106,10 @@ def select(old: Start, new: Start, request: Request, keyless: bool = False) -> S
     )
     ignored = [c for c in old_values if c not in old_wanted]
     data = columns.chosen(ignored, ("*",), loaders)
-    twins = {*pairs.values(), *_pairs(ignored, new_side).values()}
+    flagged = _pairs(columns.chosen(data, ("*",), old.ignore), new_side, old.renamed)
+    altered = columns.chosen((Column(name, Kind.TEXT) for name in old.altered), ("*",), old.ignore)
+    unchecked = {c.name: "was left out" for c in flagged} | {c.name: old.altered[c.name] for c in altered}
+    twins = {*pairs.values(), *_pairs(ignored, new_side, old.renamed).values()}
     ignored += [c for c in new_values if c not in new_wanted and c not in twins]
     return Selection(
         old_address=old.address,
@@ -113,7 +121,7 @@ def select(old: Start, new: Start, request: Request, keyless: bool = False) -> S
         precision=request.precision,
         ignored=tuple(column.name for column in ignored),
         left_out=tuple(column.name for column in data),
-        unchecked=tuple(column.name for column in _pairs(columns.chosen(data, ("*",), old.ignore), new_side)),
+        unchecked=unchecked,
         only_in_old=_lone(old_wanted, old_side),
         only_in_new=_lone((column for column in new_wanted if column not in twins), new_side),
     )
@@ -121,6 +129,12 @@ def select(old: Start, new: Start, request: Request, keyless: bool = False) -> S
 
 def filter_of(table: Table) -> str | None:
     return "; ".join(dict.fromkeys(filter(None, (table.where, *(part.where for part in table.parts))))) or None
+
+
+def _renamed(request: Request, names: Mapping[str, str]) -> SideFlags:
+    """New's flags. A window column for both sides goes by old's name."""
+    shared = names.get((request.both.window_column or "").casefold())
+    return replace(request.new, window_column=request.new.window_column or shared)
 
 
 def _flagged(start: Start, name: str, own: SideFlags, request: Request) -> Start:
@@ -154,14 +168,15 @@ def _window_column(side: Side, name: str, own: SideFlags, request: Request) -> C
     return _as_time(column)
 
 
-def _keyed(old: Side, new: Side, names: Sequence[str], keyless: bool) -> tuple[Side, Side]:
+def _keyed(old: Side, new: Side, names: Sequence[str], renamed: Mapping[str, str], keyless: bool) -> tuple[Side, Side]:
     if not names and (keyless or (old.key and new.key)):
         return old, new
     if not (names := names or old.table.key or new.table.key):
         raise ConfigError("neither side has a primary key; name the columns that identify a row with --key")
 
     def key(side: Side, which: str) -> tuple[Column, ...]:
-        found = (_column(side.table, name, which, "--key") for name in names)
+        own = names if which == "old" else [renamed.get(name.casefold(), name) for name in names]
+        found = (_column(side.table, name, which, "--key") for name in own)
         return tuple(dict.fromkeys(Column(c.name, Kind.ANY) if c.kind is Kind.DOCUMENT else c for c in found))
 
     return replace(old, key=key(old, "old")), replace(new, key=key(new, "new"))
@@ -174,9 +189,11 @@ def _values(side: Side, request: Request) -> list[Column]:
     return [c for c in (*table.columns, *(Column(name, Kind.DOCUMENT) for name in unseen)) if c.name not in keys]
 
 
-def _pairs(wanted: Iterable[Column], new: Side) -> dict[Column, Column]:
-    """A column of new's that has a namesake in old is no other's twin."""
-    twins = {column: twin for column in wanted if (twin := columns.twin(column.name, new.table))}
+def _pairs(wanted: Iterable[Column], new: Side, renamed: Mapping[str, str]) -> dict[Column, Column]:
+    """A column of new's that the column map names, or that has a namesake in old, is no other's twin."""
+    mapped = {columns.twin(name, new.table) for name in renamed.values()}
+    found = {c: columns.twin(renamed.get(c.name.casefold(), c.name), new.table) for c in wanted}
+    twins = {c: twin for c, twin in found.items() if twin and (twin not in mapped or c.name.casefold() in renamed)}
     claims = Counter(twin.name for twin in (*twins.values(), *new.key))
     return {
         c: twin for c, twin in twins.items() if claims[twin.name] == 1 or (c.name == twin.name and twin not in new.key)
@@ -187,8 +204,7 @@ def _lone(wanted: Iterable[Column], side: Side) -> tuple[str, ...]:
     used = {column.name for column in (*side.compared, side.latest_by, side.deleted_when) if column}
     # A document's field is compared within its parent, or by its children.
     nested = used if side.table.schemaless else ()
-    lone = (column.name for column in wanted if column.name not in used)
-    return tuple(n for n in lone if not any(n.startswith(f"{u}.") or u.startswith(f"{n}.") for u in nested))
+    return tuple(c.name for c in wanted if c.name not in used and not columns.is_held_nested(c.name, nested))
 
 
 def _dated(old: Side, new: Side) -> tuple[Side, Side]:

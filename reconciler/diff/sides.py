@@ -15,6 +15,7 @@ from reconciler.core.protocols import Database
 from reconciler.diff.reading import Resources
 from reconciler.diff.selection import Request, Selection, Start, select
 from reconciler.discovery import discover
+from reconciler.discovery.planning import Pairing
 from reconciler.durations import now_us
 from reconciler.plugins import open_database
 from reconciler.spelling import nearest
@@ -37,23 +38,28 @@ def from_urls(arguments: Sequence[str], request: Request) -> Selection:
 
 def from_config(config: Config, name: str, request: Request) -> tuple[Selection, Resources]:
     """The source is old and the warehouse new. Flags win over the table's settings."""
-    plan = _find_plan(config, name)
+    plan, pairing = _find_plan(config, name)
     has_window = request.since_us is not None or request.until_us is not None
     if plan.scope_us and plan.source and plan.source.scope and not has_window and not request.both.window_column:
         both = replace(request.both, window_column=plan.source.scope.name)
         request = replace(request, since_us=now_us() - plan.scope_us, both=both)
-    return from_plan(config, plan, request)
+    return from_plan(config, plan, pairing, request)
 
 
-def from_plan(config: Config, plan: Plan, request: Request) -> tuple[Selection, Resources]:
+def from_plan(config: Config, plan: Plan, pairing: Pairing, request: Request) -> tuple[Selection, Resources]:
     """Every column and every row, whatever the plan's `compare_columns` and `scope`."""
     pipeline = config.pipelines[plan.pipeline]
     if plan.error or not (plan.source and plan.warehouse and pipeline.source and pipeline.warehouse):
         raise ConfigError(f"{plan.name}: {plan.error or 'diff reads both sides; set source and warehouse'}")
-    table = plan.source.table
-    settings = pipeline.settings_of(plan.table, table.name, f"{table.schema}.{table.name}")
+    settings = pairing.settings
     selection = select(
-        Start(pipeline.source.address, plan.source, ignore=settings.ignore_columns),
+        Start(
+            pipeline.source.address,
+            plan.source,
+            ignore=settings.ignore_columns,
+            renamed=pairing.renamed,
+            altered=pairing.altered,
+        ),
         Start(pipeline.warehouse.address, plan.warehouse, settings.loader.ignore),
         replace(request, precision=request.precision or settings.precision),
         keyless=True,
@@ -63,21 +69,23 @@ def from_plan(config: Config, plan: Plan, request: Request) -> tuple[Selection, 
     return replace(selection, deletes_ignored=plan.ignore_deletes), resources
 
 
-def _find_plan(config: Config, name: str) -> Plan:
+def _find_plan(config: Config, name: str) -> tuple[Plan, Pairing]:
     """The pipeline's name may be left out if that leaves one table."""
     named = name.partition(".")[0]
-    plans = []
+    plans, pairings = [], {}
     for own in [named] if "." in name and named in config.pipelines else config.pipelines:
         found = discover(own, config.pipelines[own])
         for side, error in found.errors.items():
             raise DatabaseError(f"the {side} of {own} cannot be read: {error}")
         plans += found.plans
+        pairings[own] = found.pairings
     meant = [plan for plan in plans if plan.name == name] or [plan for plan in plans if plan.table == name]
+    meant = meant or [p for p in plans if any(name in (m.name, f"{p.pipeline}.{m.name}") for m in p.members)]
     if len(meant) > 1:
         raise ConfigError(f"several pipelines have a table {name}; write {' or '.join(plan.name for plan in meant)}")
     if not meant:
         raise ConfigError(f"no pipeline has a table {name!r}; {nearest(name, [plan.name for plan in plans])}")
-    return meant[0]
+    return meant[0], pairings[meant[0].pipeline][meant[0].table]
 
 
 def _find_table(database: Database, text: str, side: str) -> Table:

@@ -47,7 +47,7 @@ def summarise(
     states = [
         state for state in ("missing", "extra", "duplicate") if counts[state] and not (state == "missing" and missing)
     ]
-    subjects = [*states, *["repeated"] * bool(totals.repeated_rows), *selection.left_out]
+    subjects = [*states, *["repeated"] * bool(totals.repeated_rows), *selection.left_out, *selection.unchecked]
     subjects += [*selection.only_in_old, *selection.only_in_new]
     accepted = {subject: note for subject in subjects if (note := notes.accepting(subject))}
     # With few rows, the chart would show their times.
@@ -102,9 +102,11 @@ def _gaps(selection: Selection, totals: Totals, accepted: Container[str]) -> Ite
     if not totals.keys and (narrowed or totals.old_read or (selection.has_window and totals.new_read)):
         by = "the window" if selection.has_window else "the query or the filter"
         yield Gap("nothing_compared", f"{by} left no row, so nothing was compared")
-    if unchecked := [name for name in selection.unchecked if name not in accepted]:
-        names = wording.listed(unchecked, most=4)
-        yield Gap("ignored_column", f"{names} {'were' if unchecked[1:] else 'was'} left out, and no note says why")
+    unchecked = {name: why for name, why in selection.unchecked.items() if name not in accepted}
+    for reason in dict.fromkeys(unchecked.values()):
+        first, *others = (name for name, why in unchecked.items() if why == reason)
+        more = f", like {wording.listed(others, most=4)}" if others else ""
+        yield Gap("ignored_column", f"{first} {reason}{more}, and no note accepts that")
     if totals.undated:
         rows = wording.counted(totals.undated, "row has", "rows have")
         yield Gap("undated_rows", f"{rows} no time, and so no place in the window")

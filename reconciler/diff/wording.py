@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from reconciler.diff.model import STANDINGS, Explanation, Origin, Report, Sample
+from reconciler.spelling import counted as counted
 
 MEANINGS = {
     "identical": "The same on both sides",
@@ -33,10 +34,6 @@ class Line(NamedTuple):
     old: list[Cell]
     """None of them if the side has no such row, and several if its rows conflict."""
     new: list[Cell]
-
-
-def counted(number: int, one: str, many: str | None = None) -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
 def percent(part: int, whole: int) -> str:

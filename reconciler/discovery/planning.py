@@ -2,11 +2,12 @@
 
 from collections import Counter
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from reconciler.config import Pipeline
 from reconciler.config.routes import Where
-from reconciler.config.settings import is_glob
+from reconciler.config.settings import TableSettings, is_glob
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.gaps import Gap
 from reconciler.core.plan import Plan, Side
@@ -18,6 +19,25 @@ from reconciler.discovery.sources import SourceTable
 from reconciler.discovery.unions import unshared_columns
 from reconciler.durations import show_duration
 from reconciler.spelling import nearest
+
+
+class Pairing(Struct, frozen=True):
+    """How all of a route's columns pair up. A plan has only those that the daemon compares."""
+
+    target: tuple[str, str]
+    """The warehouse's schema and table, whether or not they exist."""
+    settings: TableSettings
+    renamed: dict[str, str]
+    """The warehouse's names, by the source's in lower case."""
+    altered: dict[str, str]
+    """The columns that cannot be compared, each with the reason."""
+
+
+def pairing_of(pipeline: Pipeline, route: Route) -> Pairing:
+    planner = _Planner(pipeline, route)
+    unshared = unshared_columns(route, route.source) if route.source and route.source.parts else []
+    altered = planner.altered | dict.fromkeys(unshared, "is not the same in all the merged tables")
+    return Pairing(route.target, route.settings, planner.renamed, altered)
 
 
 def plan_route(name: str, pipeline: Pipeline, route: Route, events: EventFormat | None) -> tuple[Plan, str]:
@@ -121,8 +141,8 @@ class _Planner:
         self.gaps: list[Gap] = []
         facts = [table.facts for table in route.tables]
         self._key_names = route.settings.key or (facts[0].key if facts else ())
-        self._altered = {name: why for known in facts for name, why in known.altered_columns.items()}
-        self._renamed = self._column_map(facts[0].columns if facts else {})
+        self.altered = {name: why for known in facts for name, why in known.altered_columns.items()}
+        self.renamed = self._column_map(facts[0].columns if facts else {})
 
     def key(self) -> tuple[Column, ...]:
         key, origin = self._own_key(), self._route.origin_column
@@ -221,11 +241,11 @@ class _Planner:
         candidates = (*source.columns, *(named if source.schemaless else ()))
         wanted = [c for c in columns.chosen(candidates, settings.compare_columns, ignored) if c.name not in taken]
         self.blind_spots += [
-            f"{column.name} {self._altered[column.name]}, so it is not compared"
+            f"{column.name} {self.altered[column.name]}, so it is not compared"
             for column in wanted
-            if column.name in self._altered
+            if column.name in self.altered
         ]
-        pairs = [(column, self._twin(column, warehouse)) for column in wanted if column.name not in self._altered]
+        pairs = [(column, self._twin(column, warehouse)) for column in wanted if column.name not in self.altered]
         return [(column, twin) for column, twin in pairs if twin is not None]
 
     def _note_missing_columns(self, source: Table, warehouse: Table) -> None:
@@ -239,7 +259,7 @@ class _Planner:
             for column in columns.chosen(
                 (*source.columns, *named), wanted, settings.ignore_columns + settings.loader.ignore
             )
-            if column.name not in self._altered and not self._twin(column, warehouse)
+            if column.name not in self.altered and not self._twin(column, warehouse)
             if not (source.schemaless and columns.is_held_nested(column.name, held))
         ]
         if lacking:
@@ -264,13 +284,13 @@ class _Planner:
         return renamed
 
     def _held_name(self, name: str) -> str:
-        return self._renamed.get(name.casefold(), name)
+        return self.renamed.get(name.casefold(), name)
 
     def _twin(self, column: Column, warehouse: Table) -> Column | None:
         """None too if the warehouse's column of that name holds another of the source's."""
         found = columns.twin(self._held_name(column.name), warehouse)
-        if found and column.name.casefold() not in self._renamed:
-            return None if any(columns.twin(held, warehouse) == found for held in self._renamed.values()) else found
+        if found and column.name.casefold() not in self.renamed:
+            return None if any(columns.twin(held, warehouse) == found for held in self.renamed.values()) else found
         return found
 
     def _scope(self, source: Table | None) -> Column | None:

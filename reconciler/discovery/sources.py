@@ -69,6 +69,10 @@ class SourceTable(Struct, kw_only=True):
 class Unwatched(Struct):
     name: str
     reason: str
+    target: tuple[str, str] = ("", "")
+    """Where its copy would lie."""
+    by_pipeline: bool = False
+    """The config chose it, but the pipeline does not carry it."""
 
 
 class Listing(Struct):
@@ -81,11 +85,16 @@ class Listing(Struct):
         roots = (*self.watched, *(table for table, _ in self.unwatched))
         return list({table.place: table for root in roots for table in (root, *root.descendants)}.values())
 
-    def mentions(self) -> list[Unwatched]:
+    def mentions(self, pipeline: Pipeline) -> list[Unwatched]:
         """The tables whose rows no route reads."""
         read = {table.place for root in self.watched for table in root.descendants}
         return [
-            Unwatched(f"{table.server}/{table.name}" if table.server else table.name, reason)
+            Unwatched(
+                f"{table.server}/{table.name}" if table.server else table.name,
+                reason,
+                table.target(pipeline),
+                reason in {one.facts.left_out for one in (table, *table.descendants)},
+            )
             for table, reason in self.unwatched
             if table.place not in read
         ]

@@ -14,7 +14,7 @@ from reconciler.core.routes import NamingTables
 from reconciler.discovery import identity, sources, unions
 from reconciler.discovery.facts import Facts, NoFacts
 from reconciler.discovery.indexes import with_index_advice
-from reconciler.discovery.planning import plan_route
+from reconciler.discovery.planning import Pairing, pairing_of, plan_route
 from reconciler.discovery.routes import Route, drop_unstored_origin, group
 from reconciler.discovery.sources import Listing, Unwatched
 from reconciler.discovery.topics import share_topics
@@ -31,6 +31,8 @@ class Discovery(Struct):
     """Why the `source` or the `warehouse` could not be read."""
     unwatched: list[Unwatched] = []
     """The other tables of the watched schemas."""
+    pairings: dict[str, Pairing] = {}
+    """By `Plan.table`."""
 
 
 def discover(name: str, pipeline: Pipeline, previous: Collection[Plan] = (), facts: Facts | None = None) -> Discovery:
@@ -80,7 +82,12 @@ def _plan(
         route.warehouse = unions.warehouse_table(route, warehouse) if warehouse else None
         plan, fresh_id = plan_route(name, pipeline, route, events)
         plans.append(identity.identified(plan, route.previous, fresh_id, taken))
-    return Discovery(with_index_advice(pipeline, plans), errors, listing.mentions())
+    return Discovery(
+        with_index_advice(pipeline, plans),
+        errors,
+        listing.mentions(pipeline),
+        {route.name: pairing_of(pipeline, route) for route in routes},
+    )
 
 
 def _absent(pipeline: Pipeline, listing: Listing, routes: list[Route]) -> list[Route]:

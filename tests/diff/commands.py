@@ -18,8 +18,12 @@ class Run(NamedTuple):
 
 
 def run_diff(*arguments):
+    return run_command("diff", *arguments)
+
+
+def run_command(*arguments):
     out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
-    argv = ["reconciler", "diff", *map(str, arguments)]
+    argv = ["reconciler", *map(str, arguments)]
     with mock.patch.object(sys, "argv", argv), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         try:
             main()

@@ -35,7 +35,7 @@ def notes(directory, text):
         ("id int, status text", [r[:2] for r in ROWS], [], "different", "bad", "only old has the column total"),
         ("id int, status text", [r[:2] for r in ROWS], ["--ignore", "total"], "equal", "fair", "leaving out total"),
         ("id int, state text, total int", ROWS, [], "different", "bad", "only new has the column state"),
-        (COLUMNS, ROWS, ["--ignore", "total"], "incomplete", "fair", "total was left out, and no note says why"),
+        (COLUMNS, ROWS, ["--ignore", "total"], "incomplete", "fair", "total was left out, and no note accepts that"),
         (COLUMNS, ROWS, ["--columns", "total"], "incomplete", "fair", "status was left out"),
         (COLUMNS, ROWS, ["--window-column", "total", "--since", "1d"], "incomplete", "fair", "the window left no row"),
     ],
