@@ -18,12 +18,14 @@ import tenacity
 from connectors.sql.checksums import ChecksummedDatabase, Hashing
 from connectors.sql.columnar import ColumnarDatabase, digits
 from connectors.sql.database import BATCH_BYTES, is_named, literal_default, sized, tuples
+from connectors.sql.indexes import UniqueIndex, key_of
 from connectors.sql.ranged import VALUE_ORDERED
 from connectors.sql.url import Url
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.errors import DatabaseError, MissingTableError
 from reconciler.core.spellings import Spellings
+from reconciler.core.stored import SpecialValue
 from reconciler.core.versions import MIN_US
 
 _SIGNED_BITS = {"tinyint": 8, "smallint": 16, "integer": 32, "bigint": 64}
@@ -82,6 +84,7 @@ class DuckDB(ColumnarDatabase, ChecksummedDatabase):
     spellings = _SPELLINGS
     default_schema = "main"
     _keeps_connection = False
+    _takes_special_values = True
     _ranged_kinds = VALUE_ORDERED
     _hashing = _Hashing()
 
@@ -100,13 +103,12 @@ class DuckDB(ColumnarDatabase, ChecksummedDatabase):
                 f"SELECT table_name, estimated_size FROM duckdb_tables() {where} "
                 f"UNION ALL SELECT view_name, NULL FROM duckdb_views() {where} AND NOT internal ORDER BY 1"
             ).fetchall()
-            keys: defaultdict[str, list[str]] = defaultdict(list)
-            keys.update(
-                connection.execute(
-                    f"SELECT table_name, constraint_column_names FROM duckdb_constraints() {where} "
-                    "AND constraint_type = 'PRIMARY KEY'"
-                ).fetchall()
-            )
+            indexes = defaultdict(list)
+            for name, primary, key in connection.execute(
+                "SELECT table_name, constraint_type = 'PRIMARY KEY', constraint_column_names "
+                f"FROM duckdb_constraints() {where} AND constraint_type IN ('PRIMARY KEY', 'UNIQUE')"
+            ).fetchall():
+                indexes[name].append(UniqueIndex(",".join(key), primary, False, key))
             tables = []
             for name, rows in (row for row in listed if is_named(row[0], names)):
                 columns, problem = (), None
@@ -114,7 +116,8 @@ class DuckDB(ColumnarDatabase, ChecksummedDatabase):
                     columns = _columns(connection, self._relation(Table(schema, name)))  # type: ignore[assignment]
                 except duckdb.Error as error:
                     problem = f"DuckDB cannot read it: {str(error).splitlines()[0]}"
-                tables.append(Table(schema, name, columns, tuple(keys[name]), rows, view=rows is None, error=problem))
+                key = key_of(indexes[name], columns)
+                tables.append(Table(schema, name, columns, key, rows, view=rows is None, error=problem))
             return tables
 
     def _query_columns(self, query: Table) -> Iterable[Column]:
@@ -191,7 +194,7 @@ class DuckDB(ColumnarDatabase, ChecksummedDatabase):
         match value:
             case int():
                 return [str(value)]
-            case str():
+            case str() if not isinstance(value, SpecialValue):
                 return [_text(value)]
             case bytes():
                 return [f"unhex('{value.hex()}')"]

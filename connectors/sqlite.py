@@ -13,6 +13,7 @@ from uuid import UUID
 
 from connectors.sql.database import BATCH_BYTES, is_named, literal_default, sized
 from connectors.sql.hints import RowStore, by_table
+from connectors.sql.indexes import key_of, unique_indexes
 from connectors.sql.paged import PagedDatabase, pieces
 from connectors.sql.signals import SqlSignals
 from connectors.sql.url import Url
@@ -43,6 +44,10 @@ _KINDS = {
     "dec": Kind.DECIMAL,
     "num": Kind.DECIMAL,
 }
+_UNIQUE_INDEXES = """
+SELECT '', i.name, false, false, c.name FROM pragma_index_list(?) i, pragma_index_info(i.name) c
+WHERE i."unique" AND NOT i.partial ORDER BY i.name, c.seqno
+"""
 _INDEXED_COLUMNS = """
 SELECT t.name, c.name FROM sqlite_master t LEFT JOIN pragma_index_list(t.name) i ON NOT i.partial
 LEFT JOIN pragma_index_info(i.name) c ON c.seqno = 0 WHERE t.type = 'table'
@@ -74,6 +79,7 @@ class SQLite(PagedDatabase, RowStore):
     signal_dialect = SqlSignals("sqlite")
     spellings = _SPELLINGS
     default_schema = "main"
+    _takes_special_values = True
     _quote_mark = "`"  # In double quotes, the name of a missing column would be read as text.
     _keys_per_statement = 200  # An expression can be 1,000 levels deep.
     _keeps_connection = False  # The file may be replaced.
@@ -224,7 +230,8 @@ def _columns(connection: _Connection, table: str) -> tuple[tuple[Column, ...], t
             **sized(kind, declared),
         )
         columns.append(column)
-    return tuple(columns), key
+    indexes = unique_indexes(connection.execute(_UNIQUE_INDEXES, [table]))
+    return tuple(columns), key or key_of(indexes[""], columns)
 
 
 def _joined(terms: list[str]) -> str:

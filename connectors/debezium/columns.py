@@ -1,5 +1,6 @@
 """Readers of one column's values: a key part as its shown form, and `updated_at` as a version."""
 
+import json
 import re
 import struct
 from collections.abc import Callable
@@ -11,14 +12,13 @@ from connectors.debezium import values
 from connectors.debezium.messages import Field
 from connectors.debezium.settings import Settings
 from reconciler.core import keys, versions
-from reconciler.core.catalogue import Column, Kind
+from reconciler.core.catalogue import Column, Form, Kind
 from reconciler.core.plan import Plan
 from reconciler.core.versions import NULL, SECOND, UNKNOWN, Version
 
 PartReader: TypeAlias = Callable[[Any], str | None]
 VersionReader: TypeAlias = Callable[[Any], Version]
 
-_CLOCK: Final = re.compile(r"(-?)(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?Z?", re.ASCII)
 _UNAVAILABLE: Final = "__debezium_unavailable_value"
 # With neither a source nor a schema, these warehouse types say how to read a value that would otherwise match nothing.
 _TELLING: Final = (Kind.DATE, Kind.TIMESTAMP, Kind.BINARY, Kind.UUID)
@@ -33,7 +33,7 @@ def part_reader(plan: Plan, index: int, field: Field | None, settings: Settings,
             typed = declared
     plain = _plain(declared, field, settings, plan.source_scheme if plan.source else None, ack)
     as_it_is = typed.kind in (Kind.TEXT, Kind.ANY) and declared.kind is typed.kind and not declared.padded
-    is_text = as_it_is and not declared.declared.startswith(("bit", "varbit"))
+    is_text = as_it_is and plain is _unchanged and not typed.form
 
     def read(value: Any) -> str | None:
         if value is None or (is_text and type(value) is str):
@@ -63,10 +63,15 @@ def _plain(
     if column.declared.startswith(("bit", "varbit")) and column.kind in (Kind.TEXT, Kind.BINARY):
         return lambda value: _bits(value, column)
     match column.kind:
+        case Kind.TEXT:
+            return _text_reader(column, field, settings)
+        case Kind.ARRAY:
+            return values.array
         case Kind.INT:
             return lambda value: values.integer(value, column)
         case Kind.DECIMAL:
             scale = field.scale if field and field.scale is not None else column.scale
+            scale = settings.money_digits if scale is None and column.declared == "money" else scale
             mode = ("string" if field.type == "string" else "precise") if field else settings.decimal_mode
             return lambda value: values.decimal(value, scale, mode, mode is not None and not ack)
         case Kind.FLOAT if column.bits == 32:
@@ -76,16 +81,33 @@ def _plain(
         case Kind.UUID:
             return lambda value: values.from_base64(value) if str(value).endswith("==") else value
         case Kind.DATE:
-            return values.whole_number
+            return values.days
         case Kind.TIME:
             tick = values.tick_ns(column, field, settings.time_mode, scheme) or 1_000
             return lambda value: time_of_day(values.whole_number(value), tick)
         case Kind.TIMESTAMP:
             count = _count_reader(column, field, settings, scheme, ack)
-            return lambda value: count(number) if type(number := values.whole_number(value)) is int else value
+            return lambda value: (
+                values.or_infinite(count(number)) if type(number := values.whole_number(value)) is int else value
+            )
         case Kind.ANY:
             return lambda value: values.decimal(value, None, None, False) if type(value) is dict else value
-    return lambda value: value
+    return _unchanged
+
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+def _text_reader(column: Column, field: Field | None, settings: Settings) -> Callable[[Any], Any]:
+    if column.declared.startswith("enum(") and "," in column.declared:
+        # The binlog's events have a backslash before each comma of a label, and a snapshot's have none.
+        return lambda value: str(value).replace("\\,", ",")
+    if (field and field.type == "bytes") or (not field and values.SENT_AS_BYTES.fullmatch(column.declared)):
+        return lambda value: values.text_in_bytes(value, settings.binary_mode)
+    if column.form is Form.HSTORE:
+        return lambda value: json.dumps(value) if type(value) is dict else value
+    return _unchanged
 
 
 def _bytes_reader(column: Column, mode: str | None, ack: bool) -> Callable[[Any], bytes]:
@@ -103,10 +125,7 @@ def _bits(value: Any, column: Column) -> Any:
 def time_of_day(value: Any, tick_ns: int) -> Any:
     if type(value) is int:
         return value * tick_ns // 1_000
-    if clock := _CLOCK.fullmatch(value):
-        micros = int((int(clock[2]) * 3600 + int(clock[3]) * 60 + Decimal(clock[4] or 0)) * SECOND)
-        return -micros if clock[1] else micros
-    return value
+    return value.removesuffix("Z")
 
 
 def _count_reader(

@@ -23,6 +23,9 @@ class RowDecoder(Decoder):
     def __init__(self, plan: Plan, settings: Settings, converter: Converter) -> None:
         super().__init__(plan, settings, converter)
         self._columns = tuple(column.name for column in plan.key)
+        identity = plan.source.table.replica_identity if plan.source else ()
+        self._unlogged_key = bool(identity) and not set(self._columns) <= set(identity)
+        """The log names a deleted row by other columns, so its events hold filler for the key."""
         self._part_reader = lru_cache(64)(self._new_part_reader)
         self._version_reader = lru_cache(16)(self._new_version_reader)
         self._shortcut_for = lru_cache(8)(self._new_shortcut)
@@ -82,15 +85,17 @@ class RowDecoder(Decoder):
         change = self._key(key, key_schema, row, schema, deleted=False), self._version(row, schema), place
         names = self._names(key)
         self._shortcut = None
-        if names and change[1] != UNKNOWN and isinstance(self._converter, JsonConverter):
+        if names and change[1] != UNKNOWN and not self._unlogged_key and isinstance(self._converter, JsonConverter):
             updated_at = self._plan.updated_at and field_name(row, self._plan.updated_at.name)
             heads = key_schema.head, schema.head
             self._shortcut = self._shortcut_for(names, self._key_fields, updated_at, self._version_field, heads)
         return change
 
     def _tombstone(self, key: Any, schema: Schema) -> Change | None:
-        if self._names(key) or (key is not None and type(key) is not dict):
+        if not self._unlogged_key and (self._names(key) or (key is not None and type(key) is not dict)):
             return self._encoded(self._parts, key, schema, False), ABSENT, 0
+        if self._settings.bare_tombstones and self._unlogged_key:
+            raise self._unnamed_delete()
         if self._settings.bare_tombstones:
             raise UndecodableError(
                 f"a tombstone does not hold {self._key_names}; add these to the connector's message.key.columns",
@@ -99,15 +104,20 @@ class RowDecoder(Decoder):
         return None  # The delete before it named the row.
 
     def _key(self, key: Any, key_schema: Schema, row: Any, row_schema: Schema, deleted: bool) -> Key:
+        if deleted and self._unlogged_key:
+            raise self._unnamed_delete()
         if self._names(key):
             return self._encoded(self._parts, key, key_schema, False)
         if type(row) is dict and (names := self._names(row)):
             if deleted and type(key) is dict and self._is_filler(row, [name for name in names if name not in key]):
-                raise UndecodableError(
-                    f"a delete does not show {self._key_names}; set the table's REPLICA IDENTITY to FULL", "bad_key"
-                )
+                raise self._unnamed_delete()
             return self._encoded(self._parts, row, row_schema, False)
         return self._encoded(self._parts, key, key_schema, False)
+
+    def _unnamed_delete(self) -> UndecodableError:
+        return UndecodableError(
+            f"a delete does not show {self._key_names}; set the table's REPLICA IDENTITY to FULL", "bad_key"
+        )
 
     def _is_filler(self, before: dict[str, Any], names: list[str]) -> bool:
         defaults = {column.default for column in self._plan.key}

@@ -20,6 +20,7 @@ from connectors.mysql.spellings import SPELLINGS
 from connectors.sql.checksums import ChecksummedDatabase
 from connectors.sql.database import BATCH_BYTES, UnfitValueError, is_named
 from connectors.sql.hints import RowStore, by_table
+from connectors.sql.indexes import UniqueIndex, key_of, unique_indexes
 from connectors.sql.paged import PagedDatabase, pieces
 from connectors.sql.ranged import VALUE_ORDERED
 from connectors.sql.url import Url
@@ -48,6 +49,7 @@ class MySQL(PagedDatabase, ChecksummedDatabase, RowStore):
     signal_dialect = MySQLSignals("mysql")
     spellings = SPELLINGS
     _quote_mark = "`"
+    _takes_special_values = True
     _ranged_kinds = VALUE_ORDERED | {Kind.BINARY}
     _hashing = MySQLHashing()
 
@@ -76,19 +78,21 @@ class MySQL(PagedDatabase, ChecksummedDatabase, RowStore):
             f"SELECT table_name, table_type, table_rows, table_comment FROM information_schema.tables {where} "
             "AND table_type != 'SEQUENCE'"
         )
-        columns, keys = defaultdict(list), defaultdict(list)
+        columns = defaultdict(list)
         for table, name, declared, nullable, default, extra, privileges, version in self._texts(
             "SELECT table_name, column_name, column_type, is_nullable, column_default, extra, privileges, version() "
             f"FROM information_schema.columns {where} ORDER BY ordinal_position"
         ):
             default = to_default(default, extra or "", "MariaDB" in version)
             columns[table].append((to_column(name, declared, nullable == "YES", default), "select" in privileges))
-        for table, name in self._texts(
-            f"SELECT table_name, column_name FROM information_schema.statistics {where} AND index_name = 'PRIMARY' "
-            "ORDER BY seq_in_index"
-        ):
-            keys[table].append(name)
-        return [_table(schema, row, columns[row[0]], keys[row[0]]) for row in sorted(tables, key=lambda row: row[0])]
+        indexes = unique_indexes(
+            (table, index, index == "PRIMARY", False, column)
+            for table, index, column in self._texts(
+                f"SELECT table_name, index_name, column_name FROM information_schema.statistics {where} "
+                "AND non_unique = 0 ORDER BY CAST(table_name AS BINARY), index_name, seq_in_index"
+            )
+        )
+        return [_table(schema, row, columns[row[0]], indexes[row[0]]) for row in sorted(tables, key=lambda row: row[0])]
 
     def change_hints(self, tables: Collection[tuple[str, str]]) -> dict[tuple[str, str], str]:
         schemas = ", ".join(map(_text, {schema for schema, _ in tables}))
@@ -257,7 +261,7 @@ class _Stream(SSCursor):
         cursor.connection = None
 
 
-def _table(schema: str, row: list[Any], columns: list[tuple[Column, bool]], key: list[str]) -> Table:
+def _table(schema: str, row: list[Any], columns: list[tuple[Column, bool]], indexes: list[UniqueIndex]) -> Table:
     name, kind, rows, comment = row
     error = None
     if not columns or "references invalid" in (comment or ""):
@@ -266,7 +270,7 @@ def _table(schema: str, row: list[Any], columns: list[tuple[Column, bool]], key:
         error = "the user may not read it; grant SELECT on it"
     described = tuple(column for column, _ in columns)
     estimate = None if rows is None else int(rows)
-    return Table(schema, name, described, tuple(key), estimate, view="VIEW" in kind, error=error)
+    return Table(schema, name, described, key_of(indexes, described), estimate, view="VIEW" in kind, error=error)
 
 
 def _text(text: str) -> str:

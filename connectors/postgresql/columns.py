@@ -55,10 +55,17 @@ def to_column(name: str, declared: str, nullable: bool = True, default: str | No
     )
 
 
-def array_literal(items: Any) -> str:
-    """What `to_json` printed, as PostgreSQL reads an array."""
+def array_literal(text: str) -> list[str]:
+    """What `to_json` printed, as PostgreSQL reads an array. Empty if it is no JSON."""
+    try:
+        return [_in_braces(json.loads(text, parse_float=str))]
+    except (ValueError, RecursionError):
+        return []
+
+
+def _in_braces(items: Any) -> str:
     if isinstance(items, list):
-        return "{" + ",".join(map(array_literal, items)) + "}"
+        return "{" + ",".join(map(_in_braces, items)) + "}"
     text = json.dumps(items) if isinstance(items, dict) else str(items)
     return "NULL" if items is None else '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 

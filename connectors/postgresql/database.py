@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
+from connectors.postgresql import catalogue, hints
 from connectors.postgresql.checksums import PostgreSQLHashing
-from connectors.postgresql.columns import printed, short_field, to_column
+from connectors.postgresql.columns import array_literal, printed, short_field, to_column
 from connectors.postgresql.session import Session, rows_of
 from connectors.postgresql.signals import PostgreSQLSignals
 from connectors.postgresql.spellings import SPELLINGS
 from connectors.sql.checksums import ChecksummedDatabase
 from connectors.sql.database import UnfitValueError, is_named, tuples
+from connectors.sql.hints import RowStore, by_table
+from connectors.sql.indexes import key_of, unique_indexes
 from connectors.sql.paged import PagedDatabase, pieces
 from connectors.sql.ranged import VALUE_ORDERED
 from connectors.sql.url import Url
@@ -27,38 +30,6 @@ from reconciler.core.routes import Descendant
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_TABLES = """
-SELECT c.oid, c.relname, c.relkind, c.relispartition, c.reltuples::int8,
-       has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT'),
-       row_security_active(c.oid), c.relispopulated
-FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE n.nspname = {} AND c.relkind IN ('r', 'p', 'v', 'm', 'f') ORDER BY c.relname
-"""
-_COLUMNS = """
-WITH RECURSIVE typed AS (
-    SELECT attrelid, attnum, atttypid AS type, atttypmod AS modifier FROM pg_attribute
-    WHERE attrelid = ANY ('{{{}}}'::oid[]) AND attnum > 0 AND NOT attisdropped
-  UNION ALL
-    SELECT attrelid, attnum, typbasetype, typtypmod FROM typed JOIN pg_type t ON t.oid = type AND typtype = 'd'
-)
-SELECT attrelid, attname, format_type(type, modifier), attnotnull, pg_get_expr(adbin, adrelid),
-       array_position(k.conkey, attnum)
-FROM typed JOIN pg_type t ON t.oid = type AND typtype != 'd' JOIN pg_attribute USING (attrelid, attnum)
-LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
-LEFT JOIN pg_constraint k ON k.conrelid = attrelid AND k.contype = 'p'
-ORDER BY attrelid, attnum
-"""
-_DESCENDANTS = """
-SELECT n.nspname, c.relname, pn.nspname, p.relname, c.relispartition, c.relkind != 'p'
-FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid JOIN pg_namespace n ON n.oid = c.relnamespace
-JOIN pg_class p ON p.oid = inhparent JOIN pg_namespace pn ON pn.oid = p.relnamespace
-WHERE c.relkind IN ('r', 'p', 'f') AND c.relpersistence != 't' ORDER BY 1, 2, inhseqno
-"""
-_LEADING_COLUMNS = """
-SELECT attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
-JOIN pg_class i ON i.oid = indexrelid JOIN pg_am am ON am.oid = i.relam
-WHERE indrelid = to_regclass({}) AND amname = 'btree' AND indisvalid AND indpred IS NULL
-"""
 _MISSING = (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn, psycopg.errors.InvalidSchemaName)
 _FIXES = {
     "password": "check the user and the password",
@@ -69,12 +40,13 @@ _FIXES = {
 }
 
 
-class PostgreSQL(PagedDatabase, ChecksummedDatabase):
+class PostgreSQL(PagedDatabase, ChecksummedDatabase, RowStore):
     dialect = "postgres"
     signal_dialect = PostgreSQLSignals("postgres")
     spellings = SPELLINGS
     default_schema = "public"
     _keys_per_statement = 5000
+    _takes_special_values = True
     _ranged_kinds = VALUE_ORDERED | {Kind.BINARY, Kind.UUID}
     _hashing = PostgreSQLHashing()
 
@@ -100,32 +72,47 @@ class PostgreSQL(PagedDatabase, ChecksummedDatabase):
 
     def describe(self, schema: str, names: Collection[str] | None = None) -> list[Table]:
         # A partition's rows are its parent's, so it is described only when it is asked for by name.
-        listed = self._rows(_TABLES.format(_text(schema)))
+        listed = self._rows(catalogue.TABLES.format(_text(schema)))
         tables = [row for row in listed if (row[3] == "f" if names is None else is_named(row[1], names))]
-        columns, keys = defaultdict(list), defaultdict(list)
-        for oid, name, declared, required, default, place in self._rows(
-            _COLUMNS.format(",".join(row[0] for row in tables))
-        ):
+        oids = ",".join(row[0] for row in tables)
+        columns, unlogged = defaultdict(list), defaultdict(list)
+        for oid, name, declared, required, default, toasted in self._rows(catalogue.COLUMNS.format(oids)):
             columns[oid].append(to_column(name, declared, required == "f", default))
-            if place:
-                keys[oid].append((int(place), name))
+            if toasted == "t":
+                unlogged[oid].append(name)
+        indexes = unique_indexes(
+            (oid, name, primary == "t", identity == "t", column)
+            for oid, name, primary, identity, column in self._rows(catalogue.UNIQUE_INDEXES.format(oids))
+        )
         return [
             Table(
                 schema,
                 name,
                 tuple(columns[oid]),
-                tuple(name for _, name in sorted(keys[oid])),
+                key_of(indexes[oid], columns[oid]),
                 int(rows) if int(rows) >= 0 and kind != "v" else None,
                 view=kind in "vm",
                 error=self._problem(*(flag == "t" for flag in flags)),
+                replica_identity=tuple(str(c) for i in indexes[oid] if i.replica_identity for c in i.columns),
+                unlogged=tuple(unlogged[oid]),
             )
             for oid, name, kind, _, rows, *flags in tables
         ]
 
+    def change_hints(self, tables: Collection[tuple[str, str]]) -> dict[tuple[str, str], str]:
+        schemas = ", ".join(map(_text, {schema for schema, _ in tables}))
+        return {(schema, name): hint for schema, name, hint in self._rows(hints.CHANGE_HINTS.format(schemas)) if hint}
+
+    def indexed_columns(self, schema: str) -> dict[str, set[str]]:
+        return by_table(self._rows(hints.INDEXED_COLUMNS.format(_text(schema))))
+
+    def index_statement(self, table: Table, columns: Sequence[Column]) -> str:
+        return f"CREATE INDEX ON {self._quote(table.schema)}.{self._quote(table.name)} ({self._names(columns)})"
+
     def descendants(self) -> list[Descendant]:
         return [
             Descendant(schema, name, parent_schema, parent, partition == "t", holds_rows == "t")
-            for schema, name, parent_schema, parent, partition, holds_rows in self._rows(_DESCENDANTS)
+            for schema, name, parent_schema, parent, partition, holds_rows in self._rows(catalogue.DESCENDANTS)
         ]
 
     def _stored(self, table: Table) -> str:
@@ -210,7 +197,7 @@ class PostgreSQL(PagedDatabase, ChecksummedDatabase):
 
     def _leading_columns(self, table: Table) -> Iterable[str]:
         name = f"{self._quote(table.schema or self.default_schema)}.{self._quote(table.name)}"
-        return [column for (column,) in self._rows(_LEADING_COLUMNS.format(_text(name)), table)]
+        return [column for (column,) in self._rows(catalogue.LEADING_COLUMNS.format(_text(name)), table)]
 
     def _among(self, table: Table, key: Sequence[Column], rows: list[list[str]]) -> str:
         """A join, which is quick with an index and without. The first row only lends the others its types."""
@@ -229,6 +216,8 @@ class PostgreSQL(PagedDatabase, ChecksummedDatabase):
                 return [str(value)]
             case bytes():
                 return [_text("\\x" + value.hex())]
+            case str() if column.kind is Kind.ARRAY:
+                return [_text(literal) for literal in array_literal(value)]
             case timedelta(days=0):
                 return [_text(str(value))]
             case timedelta():

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from reconciler.core.calendar import read_micros
+from reconciler.core.calendar import read_days, read_micros
 from reconciler.core.catalogue import ZERO_DATE_DAYS, ZERO_DATE_US, Kind
 from reconciler.core.errors import DatabaseError
 from tests.connectors.sql_tables import STANDARD_TYPES, SqlContract, described, fetched, opened, rows, scanned
@@ -63,7 +63,7 @@ TYPES = [
     ("time(3)", "'-838:59:58.5'", {"scale": 3}, -3_020_398_500_000),
     ("time(3)", "'-00:00:00.5'", {"kind": Kind.TIME}, -500_000),
     ("date", "'0000-00-00'", {"kind": Kind.DATE}, ZERO_DATE_DAYS),
-    ("date", "'2026-02-31'", {}, ZERO_DATE_DAYS),
+    ("date", "'2026-02-31'", {}, read_days("2026-02-31")),
     ("datetime", "'0000-00-00 00:00:00'", {"scale": 0, "zoned": False}, ZERO_DATE_US),
     ("datetime(6)", "'2026-03-00 10:00:00'", {"scale": 6}, read_micros("2026-03-00 10:00:00")),
     ("timestamp(3) null", "'1970-01-01 05:00:01.5'", {"scale": 3, "zoned": True}, 1_500_000),
