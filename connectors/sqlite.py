@@ -17,9 +17,11 @@ from connectors.sql.indexes import key_of, unique_indexes
 from connectors.sql.paged import PagedDatabase, pieces
 from connectors.sql.signals import SqlSignals
 from connectors.sql.url import Url
+from connectors.sqlite_writes import DataVersionWatch
 from reconciler.core import versions
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
+from reconciler.core.cutover import WriteWatch
 from reconciler.core.errors import DatabaseError, MissingTableError
 from reconciler.core.spellings import Spellings
 
@@ -102,6 +104,9 @@ class SQLite(PagedDatabase, RowStore):
             ).fetchall()
             named = [(name, bool(view)) for name, view in found if schema.lower() == "main" and is_named(name, names)]
             return [self._table(connection, name, view) for name, view in named]
+
+    def watch_writes(self, tables: Sequence[Table]) -> WriteWatch:
+        return DataVersionWatch(self._path, self._connect())
 
     def _table(self, connection: _Connection, name: str, view: bool) -> Table:
         try:

@@ -16,10 +16,12 @@ from pymongo import MongoClient, collection, uri_parser
 from pymongo.errors import OperationFailure, PyMongoError
 
 from connectors.mongodb import sampling, values
+from connectors.mongodb.cutover import OplogWatch
 from connectors.mongodb.sampling import Document
 from connectors.mongodb.signals import MongoSignals
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
+from reconciler.core.cutover import WriteWatch
 from reconciler.core.errors import ConfigError, DatabaseError, MissingTableError
 from reconciler.core.protocols import Range
 
@@ -140,6 +142,9 @@ class MongoDB:
         with self._collection(table) as documents:
             found = documents.find(_within(table, {}), _projection([column])).sort(column.name, -1).limit(limit)
             yield from _batches(found, [column])
+
+    def watch_writes(self, tables: Sequence[Table]) -> WriteWatch:
+        return OplogWatch(self._connected, tables)
 
     def close(self) -> None:
         client, self._client = self._client, None

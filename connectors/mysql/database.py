@@ -15,6 +15,7 @@ from pymysql.cursors import SSCursor
 from connectors.mysql import hints
 from connectors.mysql.checksums import MySQLHashing
 from connectors.mysql.columns import printed, result_column, to_column, to_default, type_name
+from connectors.mysql.cutover import BinlogWatch, auto_increments
 from connectors.mysql.signals import MySQLSignals
 from connectors.mysql.spellings import SPELLINGS
 from connectors.sql.checksums import ChecksummedDatabase
@@ -26,6 +27,7 @@ from connectors.sql.ranged import VALUE_ORDERED
 from connectors.sql.url import Url
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
+from reconciler.core.cutover import KeySequence, WriteWatch
 from reconciler.core.errors import DatabaseError, MissingTableError
 
 _SSL_MODES = ("disabled", "preferred", "required", "verify_ca", "verify_identity")
@@ -107,6 +109,12 @@ class MySQL(PagedDatabase, ChecksummedDatabase, RowStore):
         # Only the start of a long value can be indexed.
         parts = (self._quote(c.name) + "(255)" * type_name(c.declared).endswith(("text", "blob")) for c in columns)
         return f"CREATE INDEX {self._index_name(table, columns)} ON {self._stored(table)} ({', '.join(parts)})"
+
+    def watch_writes(self, tables: Sequence[Table]) -> WriteWatch:
+        return BinlogWatch(self._texts, tables)
+
+    def sequences(self, tables: Sequence[Table]) -> list[KeySequence]:
+        return auto_increments(self._texts, tables, self._quote, _text)
 
     def _query_columns(self, query: Table) -> Iterable[Column]:
         with self._session(query) as connection:

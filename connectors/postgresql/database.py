@@ -12,6 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 from connectors.postgresql import catalogue, hints
 from connectors.postgresql.checksums import PostgreSQLHashing
 from connectors.postgresql.columns import array_literal, printed, short_field, to_column
+from connectors.postgresql.cutover import RowVersionWatch, sequences_of
 from connectors.postgresql.session import Session, rows_of
 from connectors.postgresql.signals import PostgreSQLSignals
 from connectors.postgresql.spellings import SPELLINGS
@@ -24,6 +25,7 @@ from connectors.sql.ranged import VALUE_ORDERED
 from connectors.sql.url import Url
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
+from reconciler.core.cutover import KeySequence, WriteWatch
 from reconciler.core.errors import DatabaseError, MissingTableError
 from reconciler.core.routes import Descendant
 
@@ -117,6 +119,12 @@ class PostgreSQL(PagedDatabase, ChecksummedDatabase, RowStore):
 
     def _stored(self, table: Table) -> str:
         return "ONLY " * table.only + super()._stored(table)
+
+    def watch_writes(self, tables: Sequence[Table]) -> WriteWatch:
+        return RowVersionWatch(self._rows, tables, self._stored)
+
+    def sequences(self, tables: Sequence[Table]) -> list[KeySequence]:
+        return sequences_of(self._rows, tables)
 
     def _problem(self, readable: bool, filtered: bool, populated: bool) -> str | None:
         if not readable:
