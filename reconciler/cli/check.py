@@ -7,9 +7,10 @@ import typer
 
 from reconciler import logs
 from reconciler.cli.options import AsJson
+from reconciler.spelling import counted
 
 if TYPE_CHECKING:
-    from reconciler.check.checkup import TableCheck
+    from reconciler.check.results import Checkup, TableCheck
 
 
 def check(
@@ -34,9 +35,12 @@ def check(
                 console().print(text(f"       {connection.error}"))
                 console().print(text(f"       fix: {connection.fix}"))
         _print_tables(checkup.tables)
+        _print_unwatched(checkup)
         for note in checkup.notes:
             console().print(text(note))
         console().print("\nNothing failed." if checkup.ok else "\nMend what failed, and check again.")
+        if with_gaps := sum(bool(table.gaps) for table in checkup.tables):
+            console().print(f"{counted(with_gaps, 'table')} with a gap will be partial, and never ok.")
     raise typer.Exit(0 if checkup.ok else 2)
 
 
@@ -55,7 +59,34 @@ def _print_tables(tables: list["TableCheck"]) -> None:
     console().print("", listing, "", sep="\n")
     for table in tables:
         if table.error:
-            console().print(text("FAILED ", "bold red") + text(f"{table.table}: {table.error}"))
+            _print_line("FAILED", "bold red", f"{table.table}: {table.error}")
+    for table in tables:
+        for gap in table.gaps:
+            _print_line("gap", "bold yellow", f"{table.table}: {gap.kind}: {gap.detail}")
+    for table in tables:
+        for warning in table.warnings:
+            _print_line("slow", "yellow", f"{table.table}: {warning}")
     for table in tables:
         for spot in table.blind_spots:
-            console().print(text("blind  ", "yellow") + text(f"{table.table}: {spot}"))
+            _print_line("blind", "yellow", f"{table.table}: {spot}")
+        if columns := ", ".join(table.uncompared_columns):
+            _print_line("blind", "yellow", f"{table.table}: the values of {columns} are not compared")
+    for table in tables:
+        if table.members:
+            _print_line("route", "", f"{table.table}: from {', '.join(table.members)}")
+
+
+def _print_unwatched(checkup: "Checkup") -> None:
+    by_reason: dict[str, list[str]] = {}
+    for table in checkup.unwatched_tables:
+        by_reason.setdefault(table.reason, []).append(table.name)
+    for reason, names in by_reason.items():
+        _print_line("unseen", "yellow", f"{', '.join(names)}: not watched; {reason}")
+    for schema in checkup.unwatched_schemas:
+        _print_line("unseen", "yellow", f"the schema {schema.name}: not watched; {schema.reason}")
+
+
+def _print_line(mark: str, style: str, line: str) -> None:
+    from reconciler.cli.tables import console, text
+
+    console().print(text(mark.ljust(7), style) + text(line))

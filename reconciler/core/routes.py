@@ -4,11 +4,15 @@ filters are all this one shape.
 The Protocols here are optional. A connector without them serves routes of one whole table on a topic of its own.
 """
 
-from typing import Final, NamedTuple, Protocol, runtime_checkable
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from reconciler.core.catalogue import Table
+from reconciler.core.catalogue import Column, Table
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 # The ledger has 32 bits for a partition. They hold a member's number, and then the topic's own partition.
 PARTITION_BITS: Final = 14
@@ -80,6 +84,16 @@ class Inheriting(Protocol):
 
     def descendants(self) -> list[Descendant]:
         """Of all schemas, and at any depth, each with its direct parent."""
+
+
+@runtime_checkable
+class NamingHolders(Protocol):
+    """An `Inheriting` database that can tell in which descendant a row lies."""
+
+    def fetch_by_holder(
+        self, table: Table, key: Sequence[Column], values: Sequence[Sequence[Any]]
+    ) -> Iterator[tuple[tuple[str, str], "pa.RecordBatch"]]:
+        """The keys that `fetch` finds, each batch with the schema and the name of the table that holds its rows."""
 
 
 class TableName(NamedTuple):

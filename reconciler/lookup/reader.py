@@ -1,6 +1,7 @@
 """Reads a batch of keys: in the warehouse first, and then in the source where that can change a verdict."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import product
 
 import pyarrow as pa
@@ -16,6 +17,8 @@ from reconciler.core.versions import same
 from reconciler.durations import now_us
 from reconciler.ledger.timers import Wanted
 from reconciler.lookup.budget import ByteBudget
+from reconciler.lookup.holders import holders_of
+from reconciler.verdict.differences import Sides, agree
 from reconciler.verdict.observations import Reading, RowImage
 
 KEYS_PER_READ = 5_000
@@ -63,6 +66,8 @@ class Reader:
             if want.key in both:
                 reading.source, reading.differing, reading.out_of_scope = pair.source, pair.differing, pair.out_of_scope
             readings.append(reading)
+        if self._source is not None and len(plan.members) > 1:
+            _name_holders(plan, self._source, readings)
         return Answer(readings, error)
 
     def close(self) -> None:
@@ -81,6 +86,19 @@ def fetch(
     database = connections.of(side)
     budget.charge(database, side.table, side.columns, len(values))
     return list(database.fetch(side.table, side.columns, side.key, values))
+
+
+def _name_holders(plan: Plan, source: Connections, readings: list[Reading]) -> None:
+    """Of the rows that may become findings. No verdict rests on this, so a read that fails is left at that."""
+    unequal = {
+        reading.key: reading
+        for reading in readings
+        if reading.source and reading.source.rows and reading.warehouse
+        if not agree(plan, Sides(reading, reading.source, reading.warehouse))
+    }
+    with suppress(DatabaseError):
+        for key, member in holders_of(plan, source, unequal):
+            unequal[key].member = member.number
 
 
 def _shows(plan: Plan, want: Wanted, pairs: dict[keys.Key, Pair]) -> bool:

@@ -65,6 +65,8 @@ class Reading(_Observation, tag=3):
     """A sweep's suspect, and not the answer to a look-up."""
     ordered: bool = True
     """The warehouse's read was over before the source's began."""
+    member: int = -1
+    """The number of the route's member that holds the source's row; -1 if that was not asked."""
 
 
 class Truncate(_Observation, tag=4):

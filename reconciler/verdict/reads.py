@@ -43,6 +43,8 @@ def fold_reading(table: WatchedTable, record: Record, reading: Reading) -> None:
         _suspect_from_sweep(table, record, Sides(reading, reading.source, held))
     if record.pending and not reading.scanned:
         _look_up(table, record, record.pending, reading, held)
+    if record.difference and reading.member >= 0:
+        record.difference.member = reading.member
 
 
 def agreed_in_sweep(table: WatchedTable, record: Record, at: int) -> None:

@@ -134,6 +134,8 @@ class Difference(_Stored):
     cause: int = UNKNOWN_CAUSE
     settled_at: int = 0
     """When the latest change was settled. A read that began earlier may have come before the load."""
+    member: int = -1
+    """The route's member in which a look-up last found the source's row."""
 
 
 class Muted(_Stored):
