@@ -53,8 +53,8 @@ def shared_targets(config: Config, plans: list[Plan]) -> Iterator[tuple[Plan, st
         pipeline = config.pipelines[plan.pipeline]
         if pipeline.source and pipeline.warehouse and plan.source and plan.warehouse:
             held, own = plan.warehouse.table, plan.source.table
-            target = (place_of(pipeline.warehouse), held.schema, held.name)
-            loaders[target][place_of(pipeline.source), own.schema, own.name, own.where] = plan
+            target = (pipeline.warehouse.address.place, held.schema, held.name)
+            loaders[target][pipeline.source.address.place, own.schema, own.name, own.where] = plan
     for (_, schema, name), by_source in loaders.items():
         for plan in by_source.values() if len(by_source) > 1 else ():
             if plan.warehouse and not plan.warehouse.table.where and not plan.ignore_deletes:

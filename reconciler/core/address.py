@@ -50,6 +50,11 @@ class Address:
         """Without a driver: `mysql` for `mysql+pymysql`."""
         return re.split("[+:]", self.url, maxsplit=1)[0].lower()
 
+    @property
+    def place(self) -> str:
+        """The server and the database. The scheme, the login and the options do not change where a table lies."""
+        return re.sub(r"^[^/]*//([^/]*@)?|\?.*", "", self.url)
+
     def scrub(self, text: str) -> str:
         """A driver's message, made safe to show."""
         for other in self.others:

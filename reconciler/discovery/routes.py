@@ -50,12 +50,6 @@ def origin_of(table: SourceTable) -> tuple[str, str] | None:
 
 def group(pipeline: Pipeline, listing: Listing, default_schema: str) -> list[Route]:
     """`default_schema` is the warehouse's."""
-    groups: defaultdict[tuple[str, ...], list[SourceTable]] = defaultdict(list)
-    for table in listing.watched:
-        schema, name = table.target(pipeline)
-        # With no warehouse, two schemas' tables of one name are merged only if the config says so.
-        merges = pipeline.warehouse or table.has_configured_target(pipeline)
-        groups[schema or default_schema, name, "" if merges else table.schema].append(table)
     everything = listing.everything()
     places = Counter((table.schema, table.table) for table in everything)
     names = Counter(table.name for table in everything)
@@ -67,7 +61,7 @@ def group(pipeline: Pipeline, listing: Listing, default_schema: str) -> list[Rou
         return table.name if names[table.name] == 1 else f"{table.schema}.{table.table}"
 
     routes = []
-    for (schema, name, _), tables in groups.items():
+    for (schema, name, _), tables in _by_target(pipeline, listing, default_schema).items():
         first = tables[0]
         merged = len(tables) > 1 or first.settings.origin is not None
         if not merged:
@@ -84,6 +78,23 @@ def group(pipeline: Pipeline, listing: Listing, default_schema: str) -> list[Rou
         if taken[route.name] > 1 and route.name != route.members[0].name:
             route.name = ".".join(route.target)
     return routes
+
+
+def _by_target(pipeline: Pipeline, listing: Listing, default_schema: str) -> dict[tuple[str, ...], list[SourceTable]]:
+    """By the warehouse's schema and table, and then by a mark that keeps a table apart from the others."""
+    source, warehouse = pipeline.source, pipeline.warehouse
+    one_database = source and warehouse and source.address.place == warehouse.address.place
+    groups: defaultdict[tuple[str, ...], list[SourceTable]] = defaultdict(list)
+    for table in listing.watched:
+        schema, name = table.target(pipeline)
+        target = schema or default_schema, name
+        if warehouse:
+            # The warehouse's own table is no source of its rows.
+            apart = bool(one_database) and target == (table.schema, table.table)
+        else:
+            apart = not table.has_configured_target(pipeline)
+        groups[*target, table.name if apart else ""].append(table)
+    return groups
 
 
 def drop_unstored_origin(route: Route) -> None:

@@ -29,7 +29,8 @@ def find_tables(warehouse: Database, routes: list[Route]) -> None:
                 f"the warehouse shows no table {schema}.{name}; create it or grant SELECT on it, "
                 "set warehouse_table, or add the table to exclude"
             )
-    users = Counter((route.warehouse.schema, route.warehouse.name) for route in routes if route.warehouse)
+    places = {route.target: (route.warehouse.schema, route.warehouse.name) for route in routes if route.warehouse}
+    users = Counter(places.values())
     # A parent is read alone if its child is another route's table.
     parents = {
         (d.parent_schema, d.parent_name) for d in inherits or () if not d.is_partition and users[d.schema, d.name]

@@ -9,6 +9,7 @@ from reconciler.core import keys
 from reconciler.core.errors import ConfigError, UnavailableError
 from reconciler.core.keys import Parts
 from reconciler.core.versions import SECOND
+from reconciler.discovery.choosing import has_member
 from reconciler.durations import now_us, parse_duration
 from reconciler.moments import parse_moment
 from reconciler.spelling import nearest
@@ -56,11 +57,12 @@ def choice(name: str, value: str | None, choices: Collection[str]) -> str | None
 
 
 def status(service: Service, name: str) -> TableStatus:
-    """The pipeline may be left off a name, where only one has such a table."""
+    """The pipeline may be left off a name, where only one has such a table. A member's name finds its route."""
     statuses = {status.table: status for status in service.tables()}
     if name in statuses:
         return statuses[name]
     alike = [known for known in statuses if known.partition(".")[2] == name]
+    alike = alike or [known for known in statuses if has_member(service.plan(known), name)]
     if len(alike) == 1:
         return statuses[alike[0]]
     raise UnknownTableError(f"there is no table {name[:200]!r}; {nearest(name, alike or statuses)}")

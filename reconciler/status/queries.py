@@ -126,7 +126,19 @@ def _brief(table: TableLedger, key: keys.Key, record: Record) -> StuckKey:
         mute_reason=record.muted.reason if record.muted else None,
         change=_position(table.plan, record.change),
         found_at=show(record.found_at),
+        member=_holder(table.plan, key, record),
     )
+
+
+def _holder(plan: Plan, key: keys.Key, record: Record) -> str | None:
+    """As the last look-up found it, or else as the last change or the key's origin says."""
+    if len(plan.members) == 1:
+        return None
+    member = plan.numbered.get(record.difference.member) if record.difference else None
+    member = member or (plan.member_of(record.change.partition) if record.change.at else None)
+    origin = keys.decode(key)[0]
+    member = member or next((own for own in plan.members if own.origin is not None and own.origin == origin), None)
+    return member.name if member else None
 
 
 def _is_asked_for(lane: int, query: StuckQuery) -> bool:

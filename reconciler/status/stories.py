@@ -26,7 +26,9 @@ CAUSES = {
 
 def note(stuck: StuckKey) -> str:
     """What a list of keys has room for."""
-    notes = [f"rejected: {stuck.error}"] if stuck.error else []
+    notes = [f"from {stuck.member}"] if stuck.member else []
+    if stuck.error:
+        notes.append(f"rejected: {stuck.error}")
     if stuck.muted_until:
         notes.append(f"muted until {show_moment(stuck.muted_until)}: {stuck.mute_reason}")
     return "; ".join(notes)
@@ -35,6 +37,7 @@ def note(stuck: StuckKey) -> str:
 def facts(story: KeyStory) -> list[tuple[str, str]]:
     """In the order in which a row travels."""
     found = [("Since", show_moment(story.since))] if story.since else []
+    found += [("Member", story.member)] if story.member else []
     found += [("Source", _row(story.source, "no row" if story.live else "nothing is known")), ("Topic", _change(story))]
     if story.error or story.sink_offset is not None:
         found.append(("Loader", _loader(story)))

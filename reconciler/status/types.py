@@ -130,6 +130,8 @@ class StuckKey(Struct, kw_only=True):
     change: ChangePosition | None = None
     found_at: str | None = None
     """When it became a finding. `since` is when the row went wrong, which is earlier."""
+    member: str | None = None
+    """Of a route of several source tables, the one that holds the row, or that held it last."""
 
 
 class StuckPage(Struct):
