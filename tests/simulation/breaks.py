@@ -1,9 +1,13 @@
-"""Ways to break rules 1 to 9 on purpose. Each takes `patch`, which sets an attribute for the length of a test."""
+"""Ways to break rules 1 to 10 on purpose. Each takes `patch`, which sets an attribute for the length of a test."""
 
 import sys
 
+from msgspec.structs import replace
+
 from reconciler.core.versions import ABSENT, same
+from reconciler.engine import changes as balance_of_changes
 from reconciler.ledger.buffer import WriteBuffer
+from reconciler.status import reports
 from reconciler.stream.dating import Dating
 from reconciler.stream.partitions import SkippedRecords
 from reconciler.stream.timeline import Timeline
@@ -141,6 +145,20 @@ def a_tie_is_not_counted(patch):
         pending.settle(table, record, waiting, at, loaded=False)
 
 
+def a_change_with_no_event_goes_unnoticed(patch):
+    patch(balance_of_changes, "needs_an_event", lambda *_: False)
+
+
+def a_hint_is_taken_for_a_change(patch):
+    patch(balance_of_changes, "needs_an_event", lambda activity, *_: activity.quiet)
+
+
+def a_table_with_findings_is_ok(patch):
+    @instead(patch, reports, "status_of")
+    def _(status_of, *arguments):
+        return replace(status_of(*arguments), diff_count=0)
+
+
 BY_RULE = {
     1: [updated_at_decides_the_order],
     2: [
@@ -158,4 +176,5 @@ BY_RULE = {
     7: [a_suspect_is_confirmed_at_once, an_absent_row_counts_as_not_moved],
     8: [an_ack_heals_what_a_read_found, a_finding_heals_by_age, a_finding_is_not_read_again],
     9: [a_tie_is_settled_by_version, a_tie_is_not_counted],
+    10: [a_change_with_no_event_goes_unnoticed, a_hint_is_taken_for_a_change, a_table_with_findings_is_ok],
 }

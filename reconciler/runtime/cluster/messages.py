@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from reconciler.core.errors import ReconcilerError
 from reconciler.verdict.observations import Observation
 
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
+"""Format 2 has more kinds of observation, and more fields. A message of format 1 is read as it is."""
 MAX_MESSAGE_BYTES: Final = 900_000
 """Brokers take a megabyte by default."""
 
