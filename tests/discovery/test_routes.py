@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from reconciler.config import parse_config
 from reconciler.core.errors import ConfigError
-from reconciler.core.plan import Plan
 from reconciler.discovery import discover
 from reconciler.discovery.facts import TableFacts
 from tests.discovery.files import Files
@@ -212,4 +211,15 @@ def test_configs_of_the_release_give_the_plans_that_it_gave(files):
         plans = plans_of(**{side: files.urls[side] for side in case["sides"]}, **case["settings"])
         assert list(plans) == list(case["plans"])
         for name, (stored, table_id) in case["plans"].items():
-            assert (plans[name], plans[name].id) == (msgspec.convert(stored, Plan), table_id)
+            plan = plans[name]
+            assert as_far_as(stored, msgspec.to_builtins(plan)) == stored
+            assert (plan.id, plan.error, plan.route, plan.gaps) == (table_id, None, (), ())
+
+
+def as_far_as(released, value):
+    """Without the fields that were added since."""
+    if isinstance(released, dict):
+        return {name: as_far_as(released[name], value.get(name)) for name in released}
+    if isinstance(released, list):
+        return [as_far_as(old, new) for old, new in zip(released, value, strict=True)]
+    return value
