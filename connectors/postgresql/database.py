@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import psycopg
+from msgspec.structs import replace
 from psycopg.conninfo import conninfo_to_dict
 
 from connectors.postgresql import catalogue, hints
@@ -32,6 +33,11 @@ from reconciler.core.routes import Descendant
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_NAMES = """
+SELECT c.oid, nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+WHERE c.oid = ANY ('{{{}}}'::oid[])
+"""
+_TABLE_OID = Column("tableoid", Kind.INT, "oid", bits=64)
 _MISSING = (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn, psycopg.errors.InvalidSchemaName)
 _FIXES = {
     "password": "check the user and the password",
@@ -116,6 +122,15 @@ class PostgreSQL(PagedDatabase, ChecksummedDatabase, RowStore):
             Descendant(schema, name, parent_schema, parent, partition == "t", holds_rows == "t")
             for schema, name, parent_schema, parent, partition, holds_rows in self._rows(catalogue.DESCENDANTS)
         ]
+
+    def fetch_by_holder(
+        self, table: Table, key: Sequence[Column], values: Sequence[Sequence[Any]]
+    ) -> Iterator[tuple[tuple[str, str], "pa.RecordBatch"]]:
+        # A filter's subquery would hide the system column.
+        for batch in self.fetch(replace(table, where=None), [*key, _TABLE_OID], key, values):
+            oids = batch.column(len(key)).to_pylist()
+            for oid, schema, name in self._rows(_NAMES.format(",".join(map(str, set(oids))))):
+                yield (schema, name), batch.filter([own == int(oid) for own in oids]).select(range(len(key)))
 
     def _stored(self, table: Table) -> str:
         return "ONLY " * table.only + super()._stored(table)
