@@ -41,6 +41,8 @@ class Maxwell(BinlogFormat):
 
 
 class MaxwellDecoder(RowDecoder):
+    saw_snapshot = False
+
     def changes(self, key: bytes | None, value: bytes | None) -> list[Change]:
         event: _Event | None = None if value is None else parsed(_parse, value, Maxwell.program)
         if event is None or event.type.startswith(_NO_CHANGE):
@@ -48,6 +50,7 @@ class MaxwellDecoder(RowDecoder):
         if event.data is None or event.type not in ("insert", "update", "delete", "bootstrap-insert"):
             raise UndecodableError(f"the event has the type {event.type!r:.40} and no row that goes with it")
         if event.type == "bootstrap-insert":
+            self.saw_snapshot = True
             return self._bootstrapped(event.data)
         file, _, offset = (event.position or "").rpartition(":")
         place = position(None, file, int(offset) if offset.isdecimal() and len(offset) < 20 else None)

@@ -75,7 +75,8 @@ def parse_config(document: Any) -> Config:
                 with _naming(f"pipelines.{name}.{side}"):
                     for address in (connection.address, *connection.address.others):
                         open_database(address)
-        if pipeline.changes:
+        # With `connect`, the format is known only once its connectors have been read.
+        if pipeline.streams and not pipeline.connect:
             with _naming(f"pipelines.{name}.format"):
                 open_format(pipeline.format, pipeline.debezium, pipeline.schema_registry)
     return config

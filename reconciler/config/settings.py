@@ -2,9 +2,11 @@
 
 import json
 import re
+import ssl
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import ByteSize, Field, PlainValidator, PositiveInt, SecretStr, field_validator, model_validator
 
@@ -96,6 +98,27 @@ class Source(Server):
             raise ValueError("lists one database or one name twice; keep one, or give each its own name")
         if len({(server._address().scheme, server.timezone) for server in self.servers}) > 1:
             raise ValueError("lists databases of different kinds or time zones; give each kind a pipeline of its own")
+        return self
+
+
+class Connect(Connection):
+    """Kafka Connect's REST API, and the pipeline's connectors in it."""
+
+    source: Annotated[Names, Field(min_length=1)]
+    sink: Names = ()
+    ca_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _is_http(self) -> Self:
+        url = urlsplit(self.address.url)
+        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or url.query:
+            raise ValueError("url must be that of Kafka Connect's REST API, such as http://connect:8083")
+        if self.address.password and not url.username:
+            raise ValueError("has a password and no user; write the url like https://user@connect:8083")
+        try:
+            ssl.create_default_context(cafile=self.ca_file)
+        except OSError as error:
+            raise ValueError(f"ca_file {self.ca_file} cannot be read: {error.strerror}") from None
         return self
 
 
@@ -217,6 +240,7 @@ class Acks(Section):
 class Pipeline(TableSettings):
     source: Source | None = None
     warehouse: Warehouse | None = None
+    connect: Connect | None = None
     source_schema: str | Annotated[tuple[str, ...], Field(min_length=1)] | None = Field(None, alias="schema")
     changes: Annotated[str, template(*TABLE_FIELDS)] | None = None
     start: Literal["earliest", "latest"] = "earliest"
@@ -232,6 +256,15 @@ class Pipeline(TableSettings):
     include: Names = ("*",)
     exclude: Names = ()
     tables: dict[str, TableSettings] = {}
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        """`format_options` is another name for `debezium`, which was named when there was no other format."""
+        if not isinstance(value, dict) or "format_options" not in value:
+            return value
+        if "debezium" in value:
+            raise ValueError("has both format_options and debezium, which are one setting; keep one")
+        return {"debezium" if name == "format_options" else name: setting for name, setting in value.items()}
 
     @field_validator("schema_registry", mode="before")
     @classmethod
@@ -254,7 +287,7 @@ class Pipeline(TableSettings):
     @property
     def streams(self) -> bool:
         """Whether change events are read."""
-        return bool(self.changes) or any(settings.topic for settings in (self, *self.tables.values()))
+        return bool(self.changes or self.connect) or any(settings.topic for settings in (self, *self.tables.values()))
 
     @property
     def schemas(self) -> tuple[str, ...]:
@@ -270,6 +303,8 @@ class Pipeline(TableSettings):
                 raise ValueError(f"{name} needs the change topic; set changes")
         if not self.source:
             self._names_its_tables()
+        elif self.connect and len(self.source.servers) not in (1, len(self.connect.source)):
+            raise ValueError("connect.source must name one connector for each source, in the same order")
         self._can_route(self)
         for settings in self.tables.values():
             self._can_route(settings)
@@ -293,7 +328,7 @@ class Pipeline(TableSettings):
                 raise ValueError(f"has no source to take the key from; set tables.{name}.key")
             if settings.scope:
                 raise ValueError(f"the scope of {name} is read from the source; set source")
-            if "{schema}" in (self.changes or "") and len(self.schemas) != 1 and "." not in name:
+            if ("{schema}" in (self.changes or "") or self.connect) and len(self.schemas) != 1 and "." not in name:
                 raise ValueError("has no source to take {schema} from; set schema")
 
     def settings_of(self, *names: str) -> TableSettings:
@@ -361,12 +396,12 @@ class Config(Section):
         connections = [self.history, self.mail.smtp if self.mail else None]
         properties = [self.kafka, self.spark]
         for pipeline in self.pipelines.values():
-            connections += [*(pipeline.source.servers if pipeline.source else ()), pipeline.warehouse]
+            connections += [*(pipeline.source.servers if pipeline.source else ()), pipeline.warehouse, pipeline.connect]
             properties += [pipeline.debezium, pipeline.schema_registry or {}]
         found = {connection.address.password for connection in connections if connection}
         found.add(self.api_token.get_secret_value() if self.api_token else None)
         for name, value in (item for settings in properties for item in settings.items()):
-            if re.search("password|secret|jaas|user.info|key.pem", name):
+            if re.search("password|secret|jaas|user.info|key.pem|auth.token$", name):
                 found.add(value)
             elif login := re.search(r"://[^:/]*:(.+)@", value):
                 found.add(login[1])

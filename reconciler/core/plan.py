@@ -87,6 +87,8 @@ class Plan(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True):
     """An event may be about a row that is not the route's, as under a filter, so only the source can tell."""
     unindexed: tuple[str, ...] = ()
     """For each side on which no index serves the key: that, and the statement that adds one."""
+    topic_prefix: str | None = None
+    """Of the one connector that sends the table's changes, where Kafka Connect has told it."""
 
     @property
     def name(self) -> str:

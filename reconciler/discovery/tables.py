@@ -4,10 +4,11 @@ from collections.abc import Collection
 from contextlib import ExitStack, closing
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reconciler.compare.union import Connections
 from reconciler.config import Pipeline
-from reconciler.core.errors import DatabaseError
+from reconciler.core.errors import DatabaseError, ReconcilerError
 from reconciler.core.plan import Plan
 from reconciler.core.protocols import Database
 from reconciler.core.routes import NamingTables
@@ -23,12 +24,14 @@ from reconciler.plugins import open_database, open_format
 from reconciler.spelling import nearest
 
 MAX_TABLES = 10_000
+CONNECTORS = "connectors"
+"""In `Discovery.errors`, for Kafka Connect."""
 
 
 class Discovery(Struct):
     plans: list[Plan]
     errors: dict[str, str] = {}
-    """Why the `source` or the `warehouse` could not be read."""
+    """Why the `source`, the `warehouse` or the `connectors` could not be read."""
     unwatched: list[Unwatched] = []
     """The other tables of the watched schemas."""
     pairings: dict[str, Pairing] = {}
@@ -37,6 +40,8 @@ class Discovery(Struct):
 
 def discover(name: str, pipeline: Pipeline, previous: Collection[Plan] = (), facts: Facts | None = None) -> Discovery:
     """Blocks. For a database that does not answer, the `previous` plans stand in."""
+    if pipeline.connect and facts is None:
+        return _discover_with_connect(name, pipeline, previous)
     facts = facts or NoFacts()
     with ExitStack() as stack:
         source = stack.enter_context(closing(Connections(pipeline.source.address))) if pipeline.source else None
@@ -50,6 +55,18 @@ def discover(name: str, pipeline: Pipeline, previous: Collection[Plan] = (), fac
         except DatabaseError as error:
             return Discovery(list(previous), {"source": str(error)} | _errors_of(warehouse))
         return _plan(name, pipeline, listing, previous, source.first if source else None, warehouse)
+
+
+def _discover_with_connect(name: str, pipeline: Pipeline, previous: Collection[Plan]) -> Discovery:
+    # Imported here, so that other pipelines do not load an HTTP client.
+    from reconciler.discovery.connect.reading import read_connect
+
+    try:
+        reading = read_connect(pipeline)
+    except ReconcilerError as error:
+        return Discovery(list(previous), {CONNECTORS: str(error)})
+    found = discover(name, reading.settings, previous, reading.facts)
+    return replace(found, plans=list(map(reading.facts.annotated, found.plans)))
 
 
 def _plan(

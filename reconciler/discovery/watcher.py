@@ -10,6 +10,7 @@ from reconciler.config import Pipeline
 from reconciler.core.errors import DatabaseError
 from reconciler.core.plan import Plan
 from reconciler.core.versions import SECOND
+from reconciler.discovery.facts import Facts
 from reconciler.discovery.tables import Discovery, discover
 from reconciler.plugins import open_database
 
@@ -26,9 +27,9 @@ _MAX_REASONS = 10_000
 
 
 class CatalogueWatcher:
-    def __init__(self, name: str, pipeline: Pipeline, previous: Collection[Plan]) -> None:
+    def __init__(self, name: str, pipeline: Pipeline, previous: Collection[Plan], facts: Facts | None = None) -> None:
         self.latest: Discovery | None = None
-        self._name, self._pipeline, self._previous = name, pipeline, previous
+        self._name, self._pipeline, self._previous, self._facts = name, pipeline, previous, facts
         self._every_s = pipeline.discover_every / SECOND
         self._asked = False
         self._reasons: dict[Hashable, float] = {}
@@ -47,7 +48,7 @@ class CatalogueWatcher:
     def keep_discovering(self, stop: threading.Event) -> None:
         while not stop.is_set():
             self._asked, began = False, time.monotonic()
-            discovery = discover(self._name, self._pipeline, self._previous)
+            discovery = discover(self._name, self._pipeline, self._previous, self._facts)
             self._publish(discovery)
             shortest_s = max(_MIN_PAUSE_S, _PAUSE_PER_DURATION * (time.monotonic() - began))
             self._wait(stop, shortest_s, self._pause_s(discovery, shortest_s))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from reconciler.config import Pipeline
 from reconciler.core.plan import Plan
 from reconciler.core.versions import SECOND
-from reconciler.discovery import Discovery
+from reconciler.discovery.tables import CONNECTORS, Discovery
 from reconciler.engine.changes import ChangeBalance
 from reconciler.engine.ledger import Ledger
 from reconciler.engine.ports import Ports
@@ -104,7 +104,7 @@ class RunningPipeline:
             # A renamed table must take its new name before another table takes its old one, which would replace it.
             plans = sorted(latest.plans, key=lambda plan: plan.id not in self._ledger.tables)
             self._channel.announce(plans, self._discovered, now)
-        if not self._discovered and "source" not in latest.errors:
+        if not self._discovered and latest.errors.keys().isdisjoint(("source", CONNECTORS)):
             self._discovered = True
             self._note("discovered", b"1", now)
         return changed

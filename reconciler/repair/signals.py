@@ -54,7 +54,7 @@ def repair(service: Service, status: TableStatus, limit: int, whole_table: bool)
     return Repair(
         table=plan.name,
         signal=_signal(filters, dialect) if filters else None,
-        signal_key=_topic_prefix(plan),
+        signal_key=plan.topic_prefix or _topic_prefix(plan),
         source_scheme=plan.source_scheme,
         keys=None if whole_table else named,
         left_out=0 if whole_table else max(healable - named, 0),

@@ -14,12 +14,13 @@ from msgspec.structs import replace
 from reconciler.config import Config
 from reconciler.core.errors import DatabaseError, UnavailableError
 from reconciler.core.keys import Key
+from reconciler.discovery.connect.watcher import ConnectWatcher
 from reconciler.discovery.watcher import CatalogueWatcher
 from reconciler.durations import now_us
 from reconciler.engine.ledger import Ledger
 from reconciler.engine.loop import Engine
 from reconciler.engine.pipeline import RunningPipeline
-from reconciler.engine.ports import Ports
+from reconciler.engine.ports import Ports, Stream
 from reconciler.ledger.tables import TableLedger
 from reconciler.lookup.budget import ByteBudget, OverBudgetError
 from reconciler.lookup.live import read_live
@@ -34,6 +35,7 @@ from reconciler.status.types import BadRequestError, KeyStory, Vitals
 from reconciler.status.verdicts import leftover_notice
 from reconciler.status.vitals import vitals_of
 from reconciler.stream.tailer import Tailer
+from reconciler.stream.waiting import WaitingStream
 from reconciler.sweep.scanner import BackgroundScanner
 from reconciler.verdict.observations import Mute, Note, TableDropped
 from reconciler.verdict.records import FINDINGS
@@ -71,6 +73,7 @@ class Host:
         self._ledger_bytes, self._open_tailer = ledger_bytes, open_tailer
         self._reporter = Reporter(self.engine)
         self._running: dict[str, tuple[ExitStack, Threads]] = {}
+        self._connect: dict[str, ConnectWatcher] = {}
         self._commands: SimpleQueue[tuple[Callable[[], None], Future[None]]] = SimpleQueue()
         self._unanswered: list[Future[None]] = []
         self._live_reads = threading.Semaphore(LIVE_READS_AT_ONCE)
@@ -89,6 +92,7 @@ class Host:
         for _, threads in self._running.values():
             threads.keep_running()
         self._run_commands()
+        self._follow_connectors()
         more = self.engine.turn()
         shares = len(self.engine.ledger.tables) * len(self.engine.ledger.shards)
         if self._unanswered or time.monotonic() >= self.snapshot.taken_at + _SNAPSHOT_S + shares / 10_000:
@@ -160,15 +164,20 @@ class Host:
             raise UnavailableError("the daemon has taken this, but not finished it; see `reconciler status`") from None
 
     def _start(self, name: str) -> None:
-        config, settings, ledger = self.config, self.config.pipelines[name], self.engine.ledger
+        config, ledger = self.config, self.engine.ledger
         notes = ledger.notes(f"{name}/")
         with ExitStack() as stack:
-            tailer = None
-            if settings.changes:
-                tailer = stack.enter_context(closing(self._open_tailer(name, settings, config.kafka, notes)))
+            watcher = self._open_catalogue(name)
+            connect = watcher if isinstance(watcher, ConnectWatcher) else None
+            settings, tailer = connect.settings if connect else config.pipelines[name], None
+            stream: Stream | None = None
+            if connect and not connect.has_settings:
+                stream = WaitingStream(lambda: connect.error)
+            elif settings.streams:
+                stream = tailer = stack.enter_context(closing(self._open_tailer(name, settings, config.kafka, notes)))
             threads = stack.enter_context(closing(Threads(name)))
-            known = [table.plan for table in ledger.tables.values() if table.plan.pipeline == name]
-            watcher = CatalogueWatcher(name, settings, known)
+            if connect:
+                threads.add(connect.keep_asking)
             billed = ByteBudget(settings.lookups.max_bytes_per_day, notes.get(f"{name}/billed"))
             scanner = BackgroundScanner(config, config.state_dir / "sweeps" / name, billed)
             if tailer:
@@ -180,8 +189,21 @@ class Host:
                 threads.add(watcher.keep_discovering)
                 threads.add(scanner.keep_sweeping)
             readers = ReaderPool(settings, billed, threads.add)
-            self.engine.start(name, settings, Ports(watcher, tailer, readers, scanner, billed, source))
+            self.engine.start(name, settings, Ports(watcher, stream, readers, scanner, billed, source))
             self._running[name] = stack.pop_all(), threads
+
+    def _open_catalogue(self, name: str) -> CatalogueWatcher | ConnectWatcher:
+        settings, former = self.config.pipelines[name], self._connect.pop(name, None)
+        known = [table.plan for table in self.engine.ledger.tables.values() if table.plan.pipeline == name]
+        if settings.connect is None:
+            return CatalogueWatcher(name, settings, known)
+        self._connect[name] = ConnectWatcher(name, settings, self.config.state_dir, known, former)
+        return self._connect[name]
+
+    def _follow_connectors(self) -> None:
+        for name in [name for name, connect in self._connect.items() if connect.outdated and name in self._running]:
+            log.info("%s: starting with its connectors' present settings", name)
+            self.restart(name)
 
     def _stop(self, name: str) -> None:
         self.engine.stop(name)

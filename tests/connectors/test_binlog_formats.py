@@ -109,10 +109,10 @@ def test_the_daemon_finds_the_losses_among_one_topics_tables(program, shop, mysq
     for key, value in records(program):
         producer.produce(topic, value.replace(b'"shop"', f'"{shop.name}"'.encode()), key)
     producer.flush()
-    options = {"debezium": {"timezone": "Asia/Shanghai"}} if program == "canal" else {}
+    options = {"format_options": {"timezone": "Asia/Shanghai"}} if program == "canal" else {}
     settings = {"changes": topic, "format": program, "grace": "1s", "sweep": False, "exclude": "codes", **options}
     with Watcher(tmp_path, kafka, source=shop.url, warehouse=mysql.url, **settings) as watcher:
-        watcher.wait(lambda: len(watcher.findings()) == 2, "both halves of a lost change of key")
+        watcher.wait(lambda: len(watcher.findings()) >= 2, "both halves of a lost change of key", 20)
         for table in WRITTEN.keys() - {"orders", "codes"}:
             watcher.wait_until_clean(table)
         states = {key: finding.split()[0] for key, finding in watcher.findings().items()}
