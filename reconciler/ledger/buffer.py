@@ -7,6 +7,7 @@ like any other. After a restart, the buffer is filled again from the journal.
 
 import sys
 from collections import deque
+from operator import attrgetter
 from typing import Final, NamedTuple
 
 import msgspec
@@ -16,10 +17,11 @@ from reconciler.core.plan import Plan
 from reconciler.core.versions import SECOND
 from reconciler.ledger import layout, migration
 from reconciler.ledger.store import Store, Writes
-from reconciler.verdict.records import Record
+from reconciler.verdict.records import DEADLINE, Pending, Record, Schedule
 
 BUFFERED_US: Final = 15 * SECOND
 
+_CHANGED_AT = attrgetter("change.at")
 _encode = msgspec.msgpack.Encoder().encode
 _decode_entry = msgspec.msgpack.Decoder(dict[bytes, Record] | list[bytes]).decode
 
@@ -39,10 +41,23 @@ class _Entry(NamedTuple):
     keys: list[Key]
 
 
+def in_full(record: Record) -> Record:
+    """A buffered record, as the rules know it."""
+    change = record.change
+    return (
+        record
+        if record.pending
+        else Record(change, record.seen, False, Pending(change.at, change.offset, Schedule(DEADLINE, change.at)))
+    )
+
+
 class WriteBuffer:
     def __init__(self, store: Store, records: bytes, indexes: bytes, capacity: Capacity) -> None:
         self.records: dict[Key, Record] = {}
-        """Newer than what the store holds for these keys. Whoever takes a record out must write it."""
+        """Newer than what the store holds for these keys. Whoever takes a record out must write it.
+
+        All are pending, but the fast path leaves `pending` out where it follows from the change; see `in_full`.
+        """
         self.added: dict[Key, Record] = {}
         """Those of `records` that came in this step."""
         self._capacity, self._lane = capacity, layout.lane_prefix(indexes, layout.JOURNAL)
@@ -62,27 +77,27 @@ class WriteBuffer:
         while self._closed:
             writes.put(self._closed.pop(), None)
         added, self.added = self.added, {}
-        # A key that was settled in the step of its change needs no entry.
-        if added := {key: record for key, record in added.items() if self.records.get(key) is record}:
-            earliest = min([record.change.at for record in added.values()])
+        if added:
+            earliest = min(map(_CHANGED_AT, added.values()))
             name = self._lane + layout.stamp(self._number) + layout.stamp(earliest)
             self._open(_Entry(name, earliest, list(added)))
             writes.put(name, _encode(added))
 
     def close_oldest(self, through: int) -> list[Key] | None:
-        """Ends the oldest journal entry, if any has a change up to this time or room is short.
+        """Ends the oldest journal entry, if any has a change up to this time or none of its keys is left.
 
         Returns its keys that are still buffered. They must be written in this step.
         """
         if not self._entries:
             return None
         oldest, records = self._entries[0], self.records
-        if min(entry.earliest for entry in self._entries) > through and not records.keys().isdisjoint(oldest.keys):
+        is_empty = records.keys().isdisjoint(oldest.keys)
+        if not is_empty and min(entry.earliest for entry in self._entries) > through:
             return None
         self._entries.popleft()
         self._closed.append(oldest.name)
         self._capacity.free += len(oldest.keys)
-        return list(filter(records.__contains__, oldest.keys))
+        return [] if is_empty else list(filter(records.__contains__, oldest.keys))
 
     def discard(self) -> None:
         """For a table that is dropped."""

@@ -14,7 +14,7 @@ from reconciler.ledger.migration import decode_record
 from reconciler.ledger.tables import TableLedger
 from reconciler.verdict import acks, changes, clocks, evidence
 from reconciler.verdict.observations import ACK_WAIT_US, Ack, Change
-from reconciler.verdict.records import DEADLINE, LATENCY_BOUNDS_US, LatestChange, Pending, Record, Schedule
+from reconciler.verdict.records import DEADLINE, LATENCY_BOUNDS_US, LatestChange, Record
 
 _IN_USE = b"?"
 _NEVER = 2**62
@@ -47,12 +47,12 @@ def fold_stream(table: TableLedger, events: Iterable[Any], room: int) -> None:
                 continue
             del fetched[key]
             change = LatestChange(version, at, partition, offset, event.position, version)
-            buffered[key] = added[key] = Record(change, seen, False, Pending(at, offset, Schedule(DEADLINE, at)))
+            buffered[key] = added[key] = Record(change, seen)
             versions.append(version)
             opened += 1
             new_keys += stored is None
             continue
-        record: Any = buffered.get(key, _BLANK)
+        record = buffered.get(key, _BLANK)
         change = record.change
         if version != change.version or change.tie or event.error is not None:
             acks.fold_ack(table, table.edit(key), event)
@@ -62,13 +62,14 @@ def fold_stream(table: TableLedger, events: Iterable[Any], room: int) -> None:
         elif not _note_named_offset(table, change, event):
             acks.fold_ack(table, table.edit(key), event)
             continue
-        latency = at - ACK_WAIT_US - record.pending.since
+        latency = at - ACK_WAIT_US - (record.pending.since if record.pending else change.at)
         latency_sum += latency * (latency > 0)
         if at - ACK_WAIT_US < change.at:
             clocks.note_ack_lead(table, change.at, at - ACK_WAIT_US)
         latencies[bisect_left(LATENCY_BOUNDS_US, latency)] += 1
         del buffered[key]
-        settled[key] = Record(change, version, True)
+        record.pending, record.seen, record.loaded = None, version, True
+        settled[key] = record
         closed += 1
     state.last_change_at = max(state.last_change_at, last_change_at)
     state.highest_version = max(state.highest_version, max(versions, default=0))

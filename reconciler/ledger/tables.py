@@ -10,7 +10,7 @@ import msgspec
 from reconciler.core.keys import Key
 from reconciler.core.plan import Plan
 from reconciler.ledger import layout
-from reconciler.ledger.buffer import Capacity, WriteBuffer
+from reconciler.ledger.buffer import Capacity, WriteBuffer, in_full
 from reconciler.ledger.layout import Places
 from reconciler.ledger.migration import decode_record
 from reconciler.ledger.store import Store, Writes
@@ -82,6 +82,7 @@ class TableLedger(WatchedTable):
             return edit[0]
         value: bytes | None = _NOT_STORED
         if record := self.buffer.records.pop(key, None):
+            record = in_full(record)
             places = layout.places(record, indexed=False)
         elif record := self.settled.pop(key, None):
             places = layout.places(record)
@@ -100,7 +101,10 @@ class TableLedger(WatchedTable):
         """Records as the last step left them, for any thread. They must not be changed."""
         buffered = list(map(self.buffer.records.get, keys))
         stored = self.store.get([self.records + key for key in keys])
-        return [new or (decode_record(old) if old else None) for new, old in zip(buffered, stored, strict=True)]
+        return [
+            in_full(new) if new else decode_record(old) if old else None
+            for new, old in zip(buffered, stored, strict=True)
+        ]
 
     def due(self, lane: int, through: int, limit: int, partition: int | None = None) -> list[Key]:
         """A lane's first keys, up to and including a time or an offset."""

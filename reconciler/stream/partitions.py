@@ -182,15 +182,17 @@ class Partitions:
         """The records that are new, each stretch of one partition by itself. Errors are handled on the way."""
         for topic, of_topic in groupby(messages, Message.topic):
             for partition, of_partition in groupby(of_topic, Message.partition):
-                for failed, stretch in groupby(of_partition, lambda message: message.error() is not None):
-                    run, place = list(stretch), (topic or "", partition or 0)
+                place, run = (topic or "", partition or 0), list(of_partition)
+                has_errors = any(map(Message.error, run))
+                for failed, stretch in groupby(run, _has_failed) if has_errors else [(False, iter(run))]:
                     if failed:
-                        for message in run:
+                        for message in stretch:
                             self._handle_error(message, cast(KafkaError, message.error()))
                     elif lane := self.lanes.get(place):
-                        offsets = cast(list[int], list(map(Message.offset, run)))
-                        if (seen := bisect_left(offsets, lane.next_offset)) < len(run):
-                            yield Run(*place, lane, run[seen:], offsets[seen:])
+                        records = list(stretch)
+                        offsets = cast(list[int], list(map(Message.offset, records)))
+                        if (seen := bisect_left(offsets, lane.next_offset)) < len(records):
+                            yield Run(*place, lane, records[seen:], offsets[seen:])
 
     def _handle_error(self, message: Message, error: KafkaError) -> None:
         partition = (message.topic() or "", message.partition() or 0)
@@ -224,8 +226,8 @@ class Partitions:
 
     @property
     def reach(self) -> int:
-        """The time up to which all partitions' observations have been read."""
-        return min((lane.complete_to for lane in self.lanes.values()), default=0)
+        """The time up to which all partitions' observations are ready to be released."""
+        return min((lane.complete_to - lane.head_start_us for lane in self.lanes.values()), default=0)
 
     def lag(self, survey: Survey) -> int:
         """Counts records behind an open transaction too."""
@@ -292,6 +294,10 @@ class Partitions:
 
     def _note(self, partition: Partition) -> str:
         return f"{self._name}{partition[0]}/{partition[1]}"
+
+
+def _has_failed(message: Message) -> bool:
+    return message.error() is not None
 
 
 def _keep_earliest(times: dict[str, int], topic: str, at: int | None) -> None:

@@ -138,6 +138,7 @@ class Tailer:
         complete = self.survey.asked >= self.topic_watcher.topics and (self._acks is None or self.memory.acks_from)
         # Acknowledgements that we may not read are no evidence against the loader.
         ready, frontier = timeline.release(lanes, self.survey.at if complete and not self._acks_refused() else 0)
+        self._backlogs.note_released(len(ready), frontier)
         observations += ready
         for partitions in filter(None, (self._changes, self._acks)):
             observations += partitions.bookmarks(frontier)

@@ -14,10 +14,12 @@ _AT = attrgetter("at")
 class Lane:
     """One partition. Its observations are appended in order of time, each beside the offset of its record."""
 
-    __slots__ = ("next_offset", "observations", "offsets")
+    __slots__ = ("head_start_us", "next_offset", "observations", "offsets")
 
     def __init__(self, next_offset: int) -> None:
         self.next_offset = next_offset
+        self.head_start_us = 0
+        """How far past the frontier its observations may be released."""
         self.observations: list[Observation] = []
         self.offsets: list[int] = []
 
@@ -53,7 +55,7 @@ class Timeline:
         frontier = min([known_at, *(lane.complete_to for lane in lanes)])
         ready: list[Observation] = []
         for lane in lanes:
-            if lane.observations and (end := bisect_right(lane.observations, frontier, key=_AT)):
+            if lane.observations and (end := bisect_right(lane.observations, frontier + lane.head_start_us, key=_AT)):
                 ready += lane.observations[:end]
                 del lane.observations[:end], lane.offsets[:end]
         ready.sort(key=_AT)

@@ -34,9 +34,14 @@ def note_backlog(table: WatchedTable, backlog: Backlog, clock: int) -> None:
 def note_ack_lead(table: WatchedTable, changed_at: int, acked_at: int) -> None:
     """Rule 2: the loader's clock says where acknowledgements begin, so changes are compared with that less the skew."""
     state = table.state
-    if changed_at - acked_at > state.ack_lead_us and in_one_backlog(table, state.blind_until, changed_at):
-        backlog_end = max(until for since, until in state.backlogs if since <= state.blind_until)
-        state.ack_lead_us = max(min(changed_at - acked_at, backlog_end - state.blind_until), 0)
+    if changed_at <= state.blind_backlog_end:
+        lead = min(changed_at - acked_at, state.blind_backlog_end - state.blind_until)
+        state.ack_lead_us = max(state.ack_lead_us, lead)
+
+
+def end_of_backlog(table: WatchedTable, at: int) -> int:
+    """0 if this date is in no backlog."""
+    return max((until for since, until in table.state.backlogs if since <= at < until), default=0)
 
 
 def known_through(table: WatchedTable, at: int) -> int:

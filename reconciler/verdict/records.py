@@ -241,8 +241,10 @@ class TableState(Struct, omit_defaults=True):
     """The last minute or so, because a read is folded some time after it began."""
     backlogs: list[tuple[int, int]] = []
     """Stretches of time whose records were dated by other machines' clocks (rule 2)."""
+    blind_backlog_end: int = 0
+    """If `blind_until` is a date in a backlog, that backlog's end."""
     ack_lead_us: int = 0
-    """The most that a change was dated after its acknowledgement, in the backlog that holds `blind_until`."""
+    """The most that a change of that backlog was dated after its acknowledgement."""
     missed_versions_to: Version = 0
     """The highest version that a change which never reached us can have had, if that is above `covered_from`."""
     highest_version: Version = 0

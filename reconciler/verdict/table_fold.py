@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from reconciler.core.plan import Plan
 from reconciler.core.versions import SECOND
-from reconciler.verdict import changes, reads
+from reconciler.verdict import changes, clocks, reads
 from reconciler.verdict.observations import (
     ACK_WAIT_US,
     LoadedThrough,
@@ -61,6 +61,7 @@ def missed_records(table: WatchedTable, event: MissedRecords) -> None:
     state = table.state
     if event.at > state.blind_until and (event.acks or event.lost_offsets or event.restarted):
         state.blind_until, state.ack_lead_us = max(event.at, state.blind_until + state.ack_lead_us), 0
+        state.blind_backlog_end = clocks.end_of_backlog(table, event.at)
     if not event.acks:
         state.covered_from = max(state.covered_from, event.at)
         state.missed_versions_to = max(state.missed_versions_to, event.versions_to)

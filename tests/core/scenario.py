@@ -8,6 +8,7 @@ from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.plan import Plan, Side
 from reconciler.core.versions import ABSENT, SECOND
 from reconciler.ledger import layout
+from reconciler.ledger.buffer import in_full
 from reconciler.ledger.migration import decode_record
 from reconciler.ledger.shard import Shard
 from reconciler.status import queries
@@ -70,7 +71,11 @@ def audit(shard):
 
 def records_of(table):
     stored = table.store.scan(table.records, layout.after(table.records), 10**9)
-    return {name[len(table.records) :]: decode_record(value) for name, value in stored} | table.buffer.records
+    return {name[len(table.records) :]: decode_record(value) for name, value in stored} | buffered(table)
+
+
+def buffered(table):
+    return {key: in_full(record) for key, record in table.buffer.records.items()}
 
 
 def make_plan(source=False, warehouse=False, columns=False, grace=60, **settings):

@@ -63,7 +63,10 @@ class Stream:
         self._logs |= {("acks", n): log for n, log in enumerate(world.heard_acks)}
         changes = Partitions(Consumer(), "shop/changes/", notes)
         acks = Partitions(Consumer(), "shop/acks/", notes, ACK_WAIT_US) if self._setup.acks else None
-        self._sides, self._backlogs = list(filter(None, (changes, acks))), Backlogs(changes, acks)
+        self._sides, self._backlogs = (
+            list(filter(None, (changes, acks))),
+            Backlogs(changes, acks, max_in_wait=2 if self._setup.keys % 2 else 1000),
+        )
 
     def lanes(self):
         """Each with its topic and its log."""
@@ -88,6 +91,7 @@ class Stream:
         self._read(now)
         batch += self._missed(now)
         ready, frontier = timeline.release([lane for lane, _, _ in self.lanes()], now)
+        self._backlogs.note_released(len(ready), frontier)
         return batch + ready + [note for side in self._sides for note in side.bookmarks(frontier)], frontier
 
     def _survey(self, now):
