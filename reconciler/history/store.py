@@ -21,9 +21,20 @@ FORMAT_VERSION: Final = 1
 BATCH: Final = 500
 _TIMEOUT_S = 10
 
-_POSTGRESQL = ("postgresql+psycopg", {"connect_timeout": _TIMEOUT_S, "keepalives_idle": 30, "tcp_user_timeout": 30_000})
+_POSTGRESQL = (
+    "postgresql+psycopg",
+    {
+        "connect_timeout": _TIMEOUT_S,
+        "keepalives_idle": 30,
+        "tcp_user_timeout": 30_000,
+        # psycopg would prepare a repeated statement, and a pooler such as PgBouncer may send the next one elsewhere.
+        "prepare_threshold": None,
+    },
+)
+_MYSQL = ("mysql+pymysql", dict.fromkeys(("connect_timeout", "read_timeout", "write_timeout"), _TIMEOUT_S))
 _DRIVERS: dict[str, tuple[str, dict[str, Any]]] = {
-    "mysql": ("mysql+pymysql", dict.fromkeys(("connect_timeout", "read_timeout", "write_timeout"), _TIMEOUT_S)),
+    "mysql": _MYSQL,
+    "mariadb": _MYSQL,
     "postgresql": _POSTGRESQL,
     "postgres": _POSTGRESQL,
     "sqlite": ("sqlite", {"timeout": _TIMEOUT_S}),
@@ -104,14 +115,15 @@ class Store:
 
     def days(self, first: date, last: date, *, prefer_daily: bool = False) -> list[Entry]:
         """Each table's last entry of each day, or its daily one if that is preferred and there. Oldest first."""
-        preference = [sa.case((_ENTRIES.c.kind == "daily", 0), else_=1)] if prefer_daily else []
-        place = sa.func.row_number().over(
-            partition_by=[_ENTRIES.c.table_name, _ENTRIES.c.day],
-            order_by=[*preference, _ENTRIES.c.recorded_at.desc(), _ENTRIES.c.kind],
-        )
-        ranked = sa.select(_ENTRIES.c.id, place.label("place")).where(_ENTRIES.c.day.between(first, last)).subquery()
-        chosen = sa.select(_ENTRIES).join(ranked, _ENTRIES.c.id == ranked.c.id).where(ranked.c.place == 1)
-        return sorted(self._entries(chosen), key=lambda entry: (entry.day, entry.table))
+        # MySQL 5.7 has no window functions. Joins find the last entry of each kind, and the choice is made here.
+        group = (_ENTRIES.c.table_name, _ENTRIES.c.day, _ENTRIES.c.kind)
+        newest = sa.select(*group, sa.func.max(_ENTRIES.c.recorded_at).label("recorded_at"))
+        lasts = newest.where(_ENTRIES.c.day.between(first, last)).group_by(*group).subquery()
+        same = sa.and_(*(_ENTRIES.c[column.name] == column for column in lasts.c))
+        entries = self._entries(sa.select(_ENTRIES).join(lasts, same).order_by(_ENTRIES.c.kind.desc()))
+        entries.sort(key=lambda entry: (prefer_daily and entry.kind == "daily", from_text(entry.recorded_at)))
+        chosen = {(entry.day, entry.table): entry for entry in entries}
+        return [chosen[day_and_table] for day_and_table in sorted(chosen)]
 
     def last_mailed(self, sender: str) -> date | None:
         rows = self._read(sa.select(sa.func.max(_MAILS.c.day).label("day")).where(_MAILS.c.sender == sender))
@@ -170,7 +182,9 @@ def open_history(config: Config) -> Store:
         return Store.at(config.state_dir / "history.db")
     address = config.history.address
     if address.scheme not in _DRIVERS:
-        raise ConfigError(f"history cannot be kept in {address.scheme}; give a mysql, postgresql or sqlite URL")
+        raise ConfigError(
+            f"history cannot be kept in {address.scheme}; give a mysql, mariadb, postgresql or sqlite URL"
+        )
     try:
         url = sa.make_url(address.url)
         if not url.database or url.database == ":memory:":
