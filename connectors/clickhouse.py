@@ -17,6 +17,7 @@ from clickhouse_connect.driver.exceptions import ClickHouseError, StreamFailureE
 
 from connectors.sql.columnar import ColumnarDatabase, digits, escaped
 from connectors.sql.database import is_named, literal_default, sized
+from connectors.sql.ranged import VALUE_ORDERED
 from connectors.sql.url import Url
 from reconciler.core import versions
 from reconciler.core.address import Address
@@ -34,9 +35,11 @@ _SETTINGS = {
     "output_format_arrow_string_as_string": "0",
     "output_format_json_quote_64bit_integers": "0",
     "use_query_cache": "0",
+    "skip_unavailable_shards": "0",  # A dead shard's rows would look lost.
     # A profile's limit must end in an error, never in a shorter result.
     **{f"{limit}_overflow_mode": "throw" for limit in ("read", "result", "timeout", "set")},
 }
+_ESSENTIAL = ("final", "skip_unavailable_shards")
 _COLLAPSING = re.compile("Replacing|Collapsing|Summing|Aggregating|Coalescing")
 _QUEUES = ("Kafka", "RabbitMQ", "NATS", "FileLog", "S3Queue", "AzureQueue")
 _WRAPPER = re.compile(r"(?:nullable|lowcardinality)\((.*)\)|simpleaggregatefunction\(\w+, (.*)\)")
@@ -48,6 +51,11 @@ _KINDS = {
     "bool": Kind.BOOL,
     "decimal": Kind.DECIMAL,
     "uuid": Kind.UUID,
+}
+_CALENDARS = {
+    "date": (datetime(1970, 1, 1), datetime(2149, 6, 6)),
+    "datetime": (datetime(1970, 1, 1), datetime(2106, 2, 7, 6, 28, 15)),
+    **dict.fromkeys(["date32", "datetime64"], (datetime(1900, 1, 1), datetime(2299, 12, 31, 23, 59, 59, 999_999))),
 }
 _MISSING = re.compile(r"Code: (16|47|60|81)\b|code:? (16|47|60|81)\b")
 _SPELLINGS = Spellings(
@@ -61,7 +69,7 @@ _SPELLINGS = Spellings(
     time_micros="toInt64(toDecimal64({0}, 6) * 1000000)",
     first_value="first_value_respect_nulls({0})",
     last_value="last_value_respect_nulls({0})",
-    ending="SETTINGS prefer_column_name_to_alias = 1, final = 1",
+    ending="SETTINGS prefer_column_name_to_alias = 1, final = 1, skip_unavailable_shards = 0",
     json_caveat="JSON in a String is compared as written.",
     spans_databases=True,
 )
@@ -70,6 +78,7 @@ _SPELLINGS = Spellings(
 class ClickHouse(ColumnarDatabase):
     dialect = "clickhouse"
     spellings = _SPELLINGS
+    _ranged_kinds = VALUE_ORDERED
     _statement_characters = 200_000  # max_query_size is 256 KiB by default.
     _keys_per_statement = 10_000  # And max_ast_elements is 50,000.
 
@@ -143,9 +152,11 @@ class ClickHouse(ColumnarDatabase):
             known = client.server_settings.get(name)
             if known and not known.readonly:
                 client.set_client_setting(name, value)
-            elif name == "final" and not (known and known.value == value):
+            elif name in _ESSENTIAL and not (known and known.value == value):
                 client.close()
-                raise DatabaseError("cannot set `final`; use ClickHouse 23.2 or later, and give the user readonly = 2")
+                raise DatabaseError(
+                    f"cannot set `{name}`; use ClickHouse 23.2 or later, and give the user readonly = 2"
+                )
         return client
 
     def _explain(self, error: Exception) -> tuple[type[DatabaseError], str] | None:
@@ -179,13 +190,22 @@ class ClickHouse(ColumnarDatabase):
                 return f"if({name} IS NULL, NULL, toJSONString({name}))"
         if "fixedstring" in column.declared:
             return rf"replaceRegexpOne(toString({name}), '\\x00+$', '')"
-        return f"toString({name})"
+        # toString turns the NULL of a Variant or a Dynamic into text.
+        return f"if({name} IS NULL, NULL, toString({name}))" if column.nullable else f"toString({name})"
 
     def _operand(self, column: Column) -> str:
         """The bare column wherever a literal can be of its type, so that the sorting key is used."""
         name = self._quote(column.name)
-        bare = column.kind in (Kind.DECIMAL, Kind.UUID) or _unwrapped(column.declared).startswith(("string", "fixeds"))
+        declared = _unwrapped(column.declared)
+        if re.match(r"datetime64\([7-9]", declared):  # Keys are cut to microseconds, so they are compared so too.
+            return f"toDateTime64({name}, 6, 'UTC')"
+        bare = column.kind in (*VALUE_ORDERED, Kind.UUID) or declared.startswith(("string", "fixedstring"))
         return name if bare else self._field(name, column)
+
+    def _limit(self, bound: Any, column: Column) -> str:
+        if isinstance(bound, datetime):
+            return f"fromUnixTimestamp64Micro({versions.from_datetime(bound)}, 'UTC')"
+        return f"toDate32('{bound}')" if isinstance(bound, date) else super()._limit(bound, column)
 
     def _literals(self, value: Any, column: Column) -> list[str]:
         match value:
@@ -195,13 +215,19 @@ class ClickHouse(ColumnarDatabase):
                 return [repr(value)] if math.isfinite(value) else []
             case Decimal():
                 return [escaped(number) for number in digits(value, column)]
-            case datetime():
-                return [str(versions.from_datetime(value))]
             case date():
-                return [str((value - date(1970, 1, 1)).days)]
+                return [self._limit(value, column)] if _holds(column, value) else []
             case bytes():
                 return [f"x'{value.hex()}'"] if len(value) <= (column.length or 0) else []
         return [] if column.length and len(str(value).encode()) > column.length else [escaped(value)]
+
+
+def _holds(column: Column, moment: date) -> bool:
+    """ClickHouse would cut a moment to the column's precision and range, and so find another key's row."""
+    first, last = _CALENDARS[_unwrapped(column.declared).partition("(")[0]]
+    if not isinstance(moment, datetime):
+        return first.date() <= moment <= last.date()
+    return first <= moment <= last and not moment.microsecond % 10 ** (6 - (column.scale or 0))
 
 
 def _unwrapped(declared: str) -> str:
@@ -226,4 +252,5 @@ def _column(name: str, declared: str, default: str = "") -> Column:
     elif base in ("decimal", "fixedstring"):
         facts = sized(kind, inner)
     nullable = "nullable(" in declared.removesuffix(inner + ")" * (declared.count("(") - inner.count("(")))
+    nullable = nullable or base in ("variant", "dynamic")
     return Column(name, kind, declared, nullable=nullable, default=literal_default(default), **facts)

@@ -167,3 +167,31 @@ def test_a_silent_http_server_is_an_error():
         with opened(url) as database, pytest.raises(DatabaseError, match="timed out") as failure:
             database.schemas()
     assert "hunter2" not in str(failure.value)
+
+
+@pytest.mark.parametrize("declared", ["DateTime('Asia/Tokyo')", "DateTime64(3)", "Date"])
+def test_a_look_up_by_time_uses_the_sorting_key_and_finds_no_neighbour(clickhouse, database, declared):
+    clickhouse.execute(
+        f"CREATE TABLE t (at {declared}) ENGINE MergeTree ORDER BY at SETTINGS index_granularity = 10",
+        "INSERT INTO t SELECT toDateTime(number * 86400, 'UTC') FROM numbers(1000)",
+    )
+    table = described(database)
+    with database._session() as client:
+        client.set_client_setting("max_rows_to_read", 50)
+    second, early, late = datetime(1970, 1, 2), datetime(1969, 1, 1), datetime(9999, 1, 1)
+    others = [early.date(), late.date()] if declared == "Date" else [early, late, datetime(1970, 1, 3, 0, 0, 0, 1)]
+    wanted = [second.date() if declared == "Date" else second, *others]
+    assert fetched(database, table, *([value] for value in wanted)) == [(1 if declared == "Date" else 86_400 * 10**6,)]
+
+
+def test_the_null_of_a_variant_is_not_empty_text(clickhouse, database):
+    clickhouse.execute(
+        "CREATE TABLE t (id Int8, v Variant(String, Int64), d Dynamic) ENGINE MergeTree ORDER BY id",
+        "INSERT INTO t VALUES (1, NULL, NULL), (2, '', ''), (3, 7, 7)",
+    )
+    assert scanned(database, described(database)) == [(1, None, None), (2, "", ""), (3, "7", "7")]
+
+
+def test_a_dead_shard_is_never_skipped(database):
+    setting = "SELECT value, changed FROM system.settings WHERE name = 'skip_unavailable_shards'"
+    assert scanned(database, database.describe_query(setting)) == [("0", 1)]
