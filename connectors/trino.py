@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -18,9 +19,10 @@ from trino.exceptions import Error, HttpError, TrinoQueryError
 from connectors.sql.arrow import text_batch
 from connectors.sql.columnar import ColumnarDatabase, digits
 from connectors.sql.connection import with_fix, within
-from connectors.sql.database import is_named, quoted, sized, tuples
+from connectors.sql.database import is_named, quoted, sized
 from connectors.sql.ranged import VALUE_ORDERED
 from connectors.sql.url import Url
+from connectors.sql.wanted import WantedKeys
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.errors import DatabaseError, MissingTableError
@@ -54,7 +56,9 @@ _ROWS_PER_FETCH = 5_000
 _JSON = "JSON_FORMAT(CAST({0} AS JSON))"
 _UTC = "CAST({0} AT TIME ZONE 'UTC' AS TIMESTAMP(6))"
 # date_diff counts milliseconds at best, so the microseconds are read from the printed value.
-_FRACTION = "CAST(SUBSTR(CAST(CAST({0} AS TIME(6)) AS VARCHAR), 10) AS BIGINT)"
+_FRACTION = "CAST(SUBSTR(CAST({0} AS VARCHAR), -6) AS BIGINT)"
+_SECONDS = "DATE_DIFF('second', TIMESTAMP '1970-01-01', CAST(SUBSTR(CAST({0} AS VARCHAR), 1, 19) AS TIMESTAMP(0)))"
+_DAY_SECONDS = "(HOUR({0}) * BIGINT '3600' + MINUTE({0}) * 60 + SECOND({0}))"
 
 
 class Trino(ColumnarDatabase):
@@ -66,13 +70,13 @@ class Trino(ColumnarDatabase):
         wall_clock="CAST({0} AS TIMESTAMP(6))",
         utc=_UTC,
         from_zone=_UTC.format("WITH_TIMEZONE({0}, {1})"),
-        micros=f"(DATE_DIFF('second', TIMESTAMP '1970-01-01', DATE_TRUNC('second', {{0}})) * 1000000 + {_FRACTION})",
-        time_micros=f"((HOUR({{0}}) * 3600 + MINUTE({{0}}) * 60 + SECOND({{0}})) * 1000000 + {_FRACTION})",
+        micros=f"({_SECONDS} * 1000000 + {_FRACTION})",
+        time_micros=f"({_DAY_SECONDS} * 1000000 + {_FRACTION.format('CAST({0} AS TIME(6))')})",
         json_caveat="JSON numbers are compared as written: 1.0 is not 1.",
     )
     _ranged_kinds = VALUE_ORDERED
     _keys_per_statement = 5_000
-    _statement_characters = 300_000  # query.max-length is a million, and a composite key is written twice.
+    _nth_row = "OFFSET {} LIMIT 1"
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
@@ -111,6 +115,12 @@ class Trino(ColumnarDatabase):
             Table(schema, name, tuple(columns[name]), view=type_ == "VIEW", error=None if columns[name] else hidden)
             for name, type_ in types.items()
         ]
+
+    def fetch(
+        self, table: Table, columns: Sequence[Column], key: Sequence[Column], values: Sequence[Sequence[Any]]
+    ) -> Iterator[pa.RecordBatch]:
+        with_mixed_pairs = partial(super().fetch, table, key=key, values=values)
+        return WantedKeys(key, values).among(with_mixed_pairs, columns)
 
     def _query_columns(self, query: Table) -> Iterable[Column]:
         with self._cursor(f"SELECT * FROM {self._relation(query)} LIMIT 0", query) as cursor:
@@ -175,7 +185,7 @@ class Trino(ColumnarDatabase):
                 # A cast to six digits would round, where every other database's nanoseconds are dropped.
                 moment = f"{name} AT TIME ZONE 'UTC'" if column.zoned else name
                 return f"regexp_replace(CAST(CAST({moment} AS TIMESTAMP(12)) AS VARCHAR), '\\d{{6}}$')"
-        return f"CAST({name} AS VARCHAR)"
+        return f"rtrim(CAST({name} AS VARCHAR), ' ')" if column.padded else f"CAST({name} AS VARCHAR)"
 
     def _operand(self, column: Column) -> str:
         name = self._quote(column.name)
@@ -183,11 +193,9 @@ class Trino(ColumnarDatabase):
         return self._field(name, column) if printed else name
 
     def _among(self, table: Table, key: Sequence[Column], rows: list[list[str]]) -> str:
-        """Only a list for each column is passed down to the catalogue, which skips files by it."""
-        operands = list(map(self._operand, key))
-        lists = [", ".join(dict.fromkeys(parts)) for parts in zip(*rows, strict=True)]
-        each = " AND ".join(map("{} IN ({})".format, operands, lists))
-        return f"({each} AND ({', '.join(operands)}) IN (VALUES {tuples(rows)}))"
+        """A list for each column, which also matches mixed pairs. Trino is very slow to plan a long list of rows."""
+        lists = (", ".join(dict.fromkeys(parts)) for parts in zip(*rows, strict=True))
+        return " AND ".join(map("{} IN ({})".format, map(self._operand, key), lists))
 
     def _literals(self, value: Any, column: Column) -> list[str]:
         match value:

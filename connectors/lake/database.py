@@ -12,12 +12,12 @@ import sqlglot
 from sqlglot import exp
 
 from connectors.lake.columns import converted, to_column
-from connectors.lake.matching import Ranges, WantedKeys
 from connectors.lake.scratch import Scratch
 from connectors.sql.arrow import resized
 from connectors.sql.connection import Connector, each_within, with_fix, within
 from connectors.sql.database import is_named, one_statement, query_table, quoted, with_filter
 from connectors.sql.url import Url
+from connectors.sql.wanted import Ranges, WantedKeys
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Table
 from reconciler.core.errors import DatabaseError, MissingTableError
@@ -106,11 +106,7 @@ class Lake(Connector):
         self, table: Table, columns: Sequence[Column], key: Sequence[Column], values: Sequence[Sequence[Any]]
     ) -> Iterator[pa.RecordBatch]:
         wanted = WantedKeys(key, values)
-        if wanted.values:
-            read = [*columns, *(column for column in key if column not in columns)]
-            for batch in self._read(table, read, wanted.ranges()):
-                if (found := wanted.among(batch)).num_rows:
-                    yield found.select(range(len(columns)))
+        return wanted.among(lambda read: self._read(table, read, wanted.ranges()), columns)
 
     def count(self, table: Table) -> int:
         return sum(batch.num_rows for batch in self._read(table, table.columns[:1], {}))

@@ -16,9 +16,9 @@ from pyarrow.fs import FileSelector, FileType
 
 from connectors.lake.columns import to_column
 from connectors.lake.database import Lake, UnreadableTableError
-from connectors.lake.matching import Ranges
 from connectors.lake.scratch import Scratch
 from connectors.sql.database import quoted
+from connectors.sql.wanted import Ranges
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Table
 from reconciler.core.errors import DatabaseError, MissingTableError

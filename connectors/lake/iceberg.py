@@ -21,9 +21,9 @@ from sqlalchemy import make_url
 from connectors.lake.columns import to_column
 from connectors.lake.database import Lake, UnreadableTableError
 from connectors.lake.iceberg_files import Files
-from connectors.lake.matching import Ranges
 from connectors.lake.scratch import Scratch
 from connectors.sql.connection import within
+from connectors.sql.wanted import Ranges
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Table
 from reconciler.core.errors import DatabaseError, MissingTableError

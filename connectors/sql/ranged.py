@@ -24,6 +24,7 @@ class RangedDatabase(SqlDatabase):
     """Those that the database orders by value, and for which `_literals` gives exactly one spelling."""
     _key_is_indexed: ClassVar[bool] = False
     """A primary key is an index, and not only a declaration."""
+    _nth_row: ClassVar[str] = "LIMIT 1 OFFSET {}"
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
@@ -52,8 +53,8 @@ class RangedDatabase(SqlDatabase):
     def value_after(self, table: Table, column: Column, low: Any, rows: int) -> str | None:
         name = self._quote(column.name)
         above = f"{name} IS NOT NULL" if low is None else f"{name} > {self._limit(low, column)}"
-        sql = f"SELECT {name} FROM {self._relation(table)} WHERE {above} ORDER BY {name} LIMIT 1 OFFSET {rows - 1}"
-        found = self._rows(sql, table)
+        sql = f"SELECT {name} FROM {self._relation(table)} WHERE {above} ORDER BY {name} "
+        found = self._rows(sql + self._nth_row.format(rows - 1), table)
         return keys.show(found[0][0], column) if found else None
 
     def scan_interval(

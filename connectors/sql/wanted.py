@@ -1,6 +1,6 @@
-"""A look-up in a lake: the ranges of values by which files are skipped, and the test of each row that is read."""
+"""A look-up that is matched here: the ranges of values by which files are skipped, and the test of each row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from itertools import pairwise
@@ -36,8 +36,16 @@ class WantedKeys:
             if column.kind in _WITH_SOUND_STATISTICS and None not in parts
         }
 
-    def among(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """The wanted rows of a batch that holds the key's columns, already in the types of their kinds."""
+    def among(
+        self, read: Callable[[Sequence[Column]], Iterable[pa.RecordBatch]], columns: Sequence[Column]
+    ) -> Iterator[pa.RecordBatch]:
+        """These columns of the wanted rows. `read` gives the columns that it is asked for, of those rows and more."""
+        if self.values:
+            for batch in read([*columns, *(column for column in self._key if column not in columns)]):
+                if (found := self._wanted_rows(batch)).num_rows:
+                    yield found.select(range(len(columns)))
+
+    def _wanted_rows(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         for column, parts in zip(self._key, self._arrays, strict=True):
             batch = batch.filter(pc.is_in(batch.column(column.name), parts))
         if len(self._key) == 1:
@@ -58,6 +66,8 @@ def _as_read(value: Any, column: Column) -> Any:
     match value:
         case Decimal():
             return format(value, f"z.{column.scale or 0}f")
+        case str() if column.padded:
+            return value.rstrip(" ")
         case UUID():
             return str(value)
         case timedelta():
