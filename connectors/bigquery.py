@@ -5,16 +5,20 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from itertools import chain, islice
 from typing import Any
 
+import grpc
 import pyarrow as pa
 import requests
 from google.api_core.exceptions import BadRequest, Forbidden, GoogleAPIError, NotFound
 from google.auth.credentials import AnonymousCredentials
 from google.auth.exceptions import GoogleAuthError
-from google.cloud import bigquery
+from google.cloud import bigquery, bigquery_storage
+from google.cloud.bigquery_storage_v1.services.big_query_read.transports import BigQueryReadGrpcTransport
 
 from connectors.sql.columnar import ColumnarDatabase, digits, escaped
+from connectors.sql.connection import each_within, with_fix
 from connectors.sql.database import BATCH_ROWS, is_named, literal_default
 from connectors.sql.url import Url
 from reconciler.core.address import Address
@@ -27,6 +31,15 @@ _LEAST_BILLED = 10 * _MIB
 """For each query, and for each table that it refers to."""
 _KEYS_SURE_TO_FIT = 2_000
 """In one statement, at 400 characters for all the spellings of a key."""
+_LARGEST_RESULT = 10 * 10**9
+"""Compressed. BigQuery refuses a larger one unless it may write it to a table of ours."""
+_INTERVAL = re.compile(r"(\d+)-(\d+) (\d+) (\d+):(\d+):(\d+(?:\.\d+)?)")
+_INTERVAL_UNITS_S = (366 * 86_400, 31 * 86_400, 86_400, 3600, 60, 1)
+_FIXES = {
+    "invalid_grant|expired|Reauthentication": "renew the credentials",
+    "Access Denied": "grant bigquery.dataViewer on the dataset, and bigquery.jobUser on the project that pays",
+    "too large to return": "read the table itself and not a view or a query, or narrow it with scope or where",
+}
 # In BigQuery's words, and in the emulator's.
 _NO_COLUMN = re.compile("Unrecognized name|Referenced column")
 # The API still uses the type names of legacy SQL.
@@ -59,13 +72,18 @@ _SPELLINGS = Spellings(
 )
 
 
+class _TooLargeError(DatabaseError):
+    """BigQuery refused a result for its size. It bills no query that fails."""
+
+
 class BigQuery(ColumnarDatabase):
     dialect = "bigquery"
     spellings = _SPELLINGS
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
-        self._url = url = Url(address, ["credentials_path", "billing_project", "location", "endpoint", "anonymous"])
+        known = ["credentials_path", "billing_project", "location", "endpoint", "storage_endpoint", "anonymous"]
+        self._url = url = Url(address, known)
         server = url.server()
         self._project, self.default_schema = server.host, server.path
         self._anonymous = url.flag("anonymous")
@@ -73,6 +91,7 @@ class BigQuery(ColumnarDatabase):
             raise url.error("must name a project and a dataset; write it like bigquery://my-project/analytics")
         if self._anonymous and "endpoint" not in url.options:
             raise url.error("is anonymous, which only an emulator accepts; add its endpoint=http://127.0.0.1:9050")
+        self._may_use_storage = "endpoint" not in url.options or "storage_endpoint" in url.options
         # By default the client tries again for ten minutes, and waits for ever.
         self._retry = bigquery.DEFAULT_RETRY.with_deadline(url.connect_timeout_s)
         self._patience = {"retry": self._retry, "timeout": url.read_timeout_s}
@@ -104,7 +123,20 @@ class BigQuery(ColumnarDatabase):
         processed = math.ceil((job.total_bytes_processed or 0) / _MIB) * _MIB
         # Of several tables, all but one may be small, and each is then billed at the minimum.
         billed: int = max(processed, _LEAST_BILLED) + _LEAST_BILLED * max(len(job.referenced_tables) - 1, 0)
-        return billed * (1 if keys is None else math.ceil(keys / _KEYS_SURE_TO_FIT))
+        return billed * (_pieces(table, processed) if keys is None else math.ceil(keys / _KEYS_SURE_TO_FIT))
+
+    def _select(self, table: Table, columns: Sequence[Column], where: str) -> Iterator[pa.RecordBatch]:
+        """A result that is too large is read in pieces, by a hash of the key."""
+        try:
+            yield from super()._select(table, columns, where)
+        except _TooLargeError:
+            processed = self._dry_run(self._selection(table, columns, "1 = 1"), table).total_bytes_processed
+            if (pieces := _pieces(table, processed or 0)) == 1:
+                raise
+            key = [column for column in columns if column.name in table.key] or columns[:1]
+            hashed = f"FARM_FINGERPRINT(TO_JSON_STRING(STRUCT({', '.join(map(self._operand, key))})))"
+            for piece in range(pieces):
+                yield from super()._select(table, columns, f"({where}) AND ABS(MOD({hashed}, {pieces})) = {piece}")
 
     def _dry_run(self, sql: str, table: Table) -> Any:
         with self._session(table) as client:
@@ -113,7 +145,8 @@ class BigQuery(ColumnarDatabase):
 
     def _query_columns(self, query: Table) -> Iterable[Column]:
         with self._session(query) as client:  # LIMIT 0 reads nothing, and is not billed.
-            return list(map(_column, self._run(client, f"SELECT * FROM {self._relation(query)} LIMIT 0").schema))
+            job = self._run(client, f"SELECT * FROM {self._relation(query)} LIMIT 0")
+            return list(map(_column, self._result(job).schema))
 
     def _connect(self) -> Any:
         options = self._url.options
@@ -139,26 +172,51 @@ class BigQuery(ColumnarDatabase):
         if not isinstance(error, GoogleAPIError | GoogleAuthError | OSError):
             return None
         missing = isinstance(error, NotFound) or (isinstance(error, BadRequest) and _NO_COLUMN.search(str(error)))
-        return MissingTableError if missing else DatabaseError, _cause(error)
+        too_large = "too large to return" in str(error)
+        kind = MissingTableError if missing else _TooLargeError if too_large else DatabaseError
+        return kind, with_fix(_cause(error), _FIXES)
 
     def _run(self, client: Any, sql: str) -> Any:
         """A failed job is not run again here, as that could be billed again."""
         # Not query_and_wait, which takes a reply that carries errors for an empty result.
-        job = client.query(
+        return client.query(
             sql,
             bigquery.QueryJobConfig(job_timeout_ms=1000 * self._url.read_timeout_s),
             job_retry=None,
             **self._patience,
         )
+
+    def _result(self, job: Any) -> Any:
         return job.result(page_size=BATCH_ROWS, job_retry=None, **self._patience)
 
     def _rows(self, sql: str, table: Table | None = None) -> Sequence[Sequence[Any]]:
         with self._session(table) as client:
-            return [row.values() for row in self._run(client, sql)]
+            return [row.values() for row in self._result(self._run(client, sql))]
 
     def _batches(self, sql: str, table: Table) -> Iterator[pa.RecordBatch]:
         with self._session(table) as client:
-            yield from self._run(client, sql).to_arrow_iterable()
+            job = self._run(client, sql)
+            if self._may_use_storage:
+                with self._storage_client(client) as storage:
+                    streamed = self._result(job).to_arrow_iterable(storage, max_queue_size=2, max_stream_count=2)
+                    batches = each_within(self._url.read_timeout_s, iter(streamed))
+                    try:
+                        first = list(islice(batches, 1))
+                    except (GoogleAPIError, DatabaseError):  # REST is slower, but needs no gRPC and no further grant.
+                        self._may_use_storage = False
+                    else:
+                        yield from chain(first, batches)
+                        return
+            yield from self._result(job).to_arrow_iterable()
+
+    def _storage_client(self, client: Any) -> Any:
+        """For the Storage Read API. The client library takes a small result from its first reply instead."""
+        endpoint = self._url.options.get("storage_endpoint")
+        reader: Any = bigquery_storage.BigQueryReadClient
+        if self._anonymous:
+            transport = BigQueryReadGrpcTransport(channel=grpc.insecure_channel(endpoint))
+            return reader(transport=transport)
+        return reader(credentials=client._credentials, client_options={"api_endpoint": endpoint})
 
     def _quote(self, name: str) -> str:
         return escaped(name, "`")
@@ -196,6 +254,20 @@ class BigQuery(ColumnarDatabase):
         return [escaped(value)]
 
 
+def _pieces(table: Table, processed: int) -> int:
+    """Only of a plain table do the bytes that are read tell how large the result is."""
+    return 1 if table.view or table.query else max(1, math.ceil(processed / _LARGEST_RESULT))
+
+
+def _staleness_us(interval: str | None) -> int:
+    """The API prints an interval as years-months days hours:minutes:seconds."""
+    if not interval:
+        return 0
+    if not (parts := _INTERVAL.fullmatch(interval)):
+        raise DatabaseError(f"a table has the max_staleness {interval!r}, which is not understood; exclude the table")
+    return round(1e6 * sum(float(part) * unit for part, unit in zip(parts.groups(), _INTERVAL_UNITS_S, strict=True)))
+
+
 def _table(table: Any) -> Table:
     primary_key = table.table_constraints and table.table_constraints.primary_key
     view = table.table_type in ("VIEW", "MATERIALIZED_VIEW")
@@ -208,6 +280,7 @@ def _table(table: Any) -> Table:
         None if view else table.num_rows,
         view=view,
         error=needs_filter if table.require_partition_filter else None,
+        staleness_us=_staleness_us(table.max_staleness),
     )
 
 
@@ -226,4 +299,4 @@ def _column(field: Any) -> Column:
 
 def _cause(error: Exception) -> str:
     details = getattr(error, "errors", None)
-    return str(details[0].get("message", error) if details else error)
+    return str(details[0].get("message", error) if details and isinstance(details[0], dict) else error)

@@ -109,6 +109,8 @@ class Table(Struct, frozen=True, omit_defaults=True):
     """Set if this is the union of several tables. A connector is given only the parts, one at a time."""
     origin: str | None = None
     """The name of a union's column that no part holds, and whose value is the part's `origin`."""
+    staleness_us: int = 0
+    """A read may show the table as it was this long ago, as under BigQuery's `max_staleness`."""
     replica_identity: tuple[str, ...] = ()
     """If set, the log names a deleted row by these columns alone, even if they are not the key."""
     unlogged: tuple[str, ...] = ()

@@ -8,13 +8,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from reconciler.config.loaders import PRESETS
-from reconciler.config.settings import is_glob
+from reconciler.config.settings import Loader, is_glob
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.errors import ConfigError
 from reconciler.core.plan import Side
 from reconciler.core.versions import UNITS
 from reconciler.discovery import columns
+from reconciler.discovery.loaders import fitted, without_history
 from reconciler.spelling import nearest
 
 
@@ -141,11 +142,13 @@ def _flagged(start: Start, name: str, own: SideFlags, request: Request) -> Start
     """A preset's columns, and a `--latest-by` for both sides, are used where the table has them."""
     side, table, ignore = start.side, start.side.table, start.loader_columns
     if loader := own.loader or request.both.loader:
-        if (preset := PRESETS.get(loader.lower())) is None:
+        if loader.lower() not in PRESETS:
             raise ConfigError(f"unknown loader {loader!r}; {nearest(loader, PRESETS)}")
-        roles = {role: table.column(preset[role]) for role in ("latest_by", "deleted_when") if role in preset}
+        preset = fitted(Loader.model_validate(loader), table)
+        roles = {role: table.column(getattr(preset, role) or "") for role in ("latest_by", "deleted_when")}
         side = replace(side, **{role: column for role, column in roles.items() if column})
-        ignore += tuple(preset["ignore"])
+        side = replace(side, table=without_history(preset, table, start.address))
+        ignore += preset.ignore
     if own.latest_by:
         side = replace(side, latest_by=_column(table, own.latest_by, name, f"--{name}-latest-by"))
     elif request.both.latest_by:

@@ -16,6 +16,7 @@ from reconciler.diff.reading import Resources
 from reconciler.diff.selection import Request, Selection, Start, select
 from reconciler.discovery import discover
 from reconciler.discovery.choosing import has_member
+from reconciler.discovery.loaders import fitted
 from reconciler.discovery.planning import Pairing
 from reconciler.durations import now_us
 from reconciler.plugins import open_database
@@ -61,7 +62,11 @@ def from_plan(config: Config, plan: Plan, pairing: Pairing, request: Request) ->
             renamed=pairing.renamed,
             altered=pairing.altered,
         ),
-        Start(pipeline.warehouse.address, plan.warehouse, settings.loader.ignore),
+        Start(
+            pipeline.warehouse.address,
+            plan.warehouse,
+            fitted(settings.loader, plan.warehouse.table, plan.source.table).ignore,
+        ),
         replace(request, precision=request.precision or settings.precision),
         keyless=True,
     )

@@ -13,7 +13,7 @@ from reconciler.core.gaps import Gap
 from reconciler.core.plan import Plan, Side
 from reconciler.core.protocols import EventFormat, LosingValues
 from reconciler.core.versions import SECOND, UNITS
-from reconciler.discovery import columns
+from reconciler.discovery import columns, loaders
 from reconciler.discovery.routes import Route
 from reconciler.discovery.sources import SourceTable
 from reconciler.discovery.unions import unshared_columns
@@ -58,6 +58,8 @@ def plan_route(name: str, pipeline: Pipeline, route: Route, events: EventFormat 
     unit = max(*path, columns.unit_us(warehouse.updated_at) if warehouse and warehouse.updated_at else 1)
     can_sweep = pipeline.source is not None and pipeline.warehouse is not None
     scheme = pipeline.source.address.scheme if pipeline.source else None
+    staleness = warehouse.table.staleness_us if warehouse else 0
+    confirm = settings.grace if settings.sweep.confirm_after is None else settings.sweep.confirm_after
     plan = Plan(
         pipeline=name,
         table=route.name,
@@ -74,8 +76,8 @@ def plan_route(name: str, pipeline: Pipeline, route: Route, events: EventFormat 
         ignore_deletes=settings.deletes == "ignore",
         acks=pipeline.acks is not None,
         lookups=pipeline.lookups.enabled and warehouse is not None and topic is not None,
-        grace_us=settings.grace,
-        confirm_us=settings.grace if settings.sweep.confirm_after is None else settings.sweep.confirm_after,
+        grace_us=settings.grace + staleness,
+        confirm_us=confirm + staleness,
         lookup_every_us=pipeline.lookups.every or min(max(settings.grace // 4, SECOND), 30 * SECOND),
         lag_us=max(server.lag for server in pipeline.source.servers) if pipeline.source else 0,
         sweep_every_us=settings.sweep.every if settings.sweep.enabled and can_sweep else None,
@@ -136,6 +138,9 @@ class _Planner:
     def __init__(self, pipeline: Pipeline, route: Route) -> None:
         self._pipeline, self._settings, self._route = pipeline, route.settings, route
         self._source, self._warehouse = route.source, route.warehouse
+        self._loader = loaders.fitted(route.settings.loader, route.warehouse, route.source)
+        if route.warehouse and pipeline.warehouse:
+            self._warehouse = loaders.without_history(self._loader, route.warehouse, pipeline.warehouse.address)
         self.error = route.error or next((t.error for t in (route.source, route.warehouse) if t and t.error), None)
         self.blind_spots: list[str] = []
         self.gaps: list[Gap] = []
@@ -186,7 +191,7 @@ class _Planner:
         return columns.as_time(column.name) if column and source and source.schemaless else column
 
     def sides(self, key: tuple[Column, ...], updated_at: Column | None) -> tuple[Side | None, Side | None]:
-        source, warehouse, pipeline, loader = self._source, self._warehouse, self._pipeline, self._settings.loader
+        source, warehouse, pipeline, loader = self._source, self._warehouse, self._pipeline, self._loader
         held_updated_at = self._updated_at_in(warehouse, updated_at) if warehouse and updated_at else None
         if warehouse is not None and held_updated_at is None:
             updated_at = None
@@ -233,7 +238,7 @@ class _Planner:
 
     def _compared(self, source: Table, warehouse: Table, used: list[Column | None]) -> list[tuple[Column, Column]]:
         settings = self._settings
-        ignored = (*settings.ignore_columns, *settings.loader.ignore)
+        ignored = (*settings.ignore_columns, *self._loader.ignore)
         taken = {column.name for column in used if column}
         named = [Column(n, Kind.DOCUMENT) for n in settings.compare_columns if not is_glob(n) and not source.column(n)]
         if named and not source.schemaless and self._is_own("compare_columns"):
@@ -257,7 +262,7 @@ class _Planner:
         lacking = [
             column.name
             for column in columns.chosen(
-                (*source.columns, *named), wanted, settings.ignore_columns + settings.loader.ignore
+                (*source.columns, *named), wanted, settings.ignore_columns + self._loader.ignore
             )
             if column.name not in self.altered and not self._twin(column, warehouse)
             if not (source.schemaless and columns.is_held_nested(column.name, held))
@@ -305,7 +310,7 @@ class _Planner:
     def _loader_column(self, warehouse: Table, name: str | None) -> Column | None:
         if name is None:
             return None
-        if self._settings.loader.preset:
+        if self._loader.preset:
             return warehouse.column(name)
         return self._require(name, warehouse, "warehouse", "loader")
 

@@ -31,7 +31,8 @@ class BigQueryEmulator(Server):
         settings = os.environ | {"HOME": str(self.directory), "BQEMU_ENABLE_FORMAT_EXTENSIONS": "false"}
         run(programs / "python", "-c", _INSTALL_EXTENSION, env=settings)
         rest = ["--rest-host", self.host, "--rest-port", self.port]
-        grpc = ["--grpc-host", self.host, "--grpc-port", free_port()]
+        self.grpc_port = free_port()
+        grpc = ["--grpc-host", self.host, "--grpc-port", self.grpc_port]
         command = [programs / "bqemulator", "start", "--ephemeral", "--project", PROJECT, *rest, *grpc]
         return Process(command, self.directory, env=settings)
 

@@ -1,16 +1,21 @@
 """On bqemulator, which keeps no primary keys and says that every query reads 0 bytes."""
 
 import base64
+import contextlib
 import json
+import sqlite3
 from datetime import date, timedelta
 from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
+from reconciler.config import Pipeline
 from reconciler.core.catalogue import Kind
 from reconciler.core.errors import DatabaseError
 from reconciler.core.protocols import Billed
+from reconciler.discovery import discover
 from reconciler.lookup.budget import ByteBudget, OverBudgetError
 from reconciler.testing import DatabaseContract
 from tests.connectors.bigquery_emulator import bigquery, bigquery_server  # noqa: F401
@@ -124,3 +129,59 @@ def test_a_frozen_service_is_an_error_until_it_thaws(dataset):
             database.count(table)
         dataset.server.thaw()
         assert database.count(table) == 0
+
+
+def test_a_large_result_comes_through_the_storage_api_or_else_without_it(dataset, monkeypatch):
+    from google.api_core.exceptions import PermissionDenied
+    from google.cloud.bigquery_storage import BigQueryReadClient
+
+    dataset.execute("CREATE TABLE t AS SELECT id FROM UNNEST(GENERATE_ARRAY(1, 500)) AS id")
+    # The emulator keeps no table of a query's result, so this one stands for it.
+    dataset.execute("CREATE TABLE result AS SELECT id AS _reconciler_0 FROM t")
+    sessions, create = [], BigQueryReadClient.create_read_session
+
+    def granted_once(*arguments, **options):
+        sessions.append(options)
+        if len(sessions) > 1:
+            raise PermissionDenied("the user does not have 'bigquery.readsessions.create' permission")
+        options["read_session"].table = f"projects/{dataset.project}/datasets/{dataset.name}/tables/result"
+        return create(*arguments, **options)
+
+    monkeypatch.setattr(BigQueryReadClient, "create_read_session", granted_once)
+    monkeypatch.setattr("connectors.bigquery.BATCH_ROWS", 100)
+    with opened(f"{dataset.url}&storage_endpoint={dataset.server.host}:{dataset.server.grpc_port}") as database:
+        for _ in range(3):
+            assert sorted(scanned(database, described(database))) == [(key,) for key in range(1, 501)]
+    assert len(sessions) == 2
+
+
+def test_a_result_that_is_refused_for_its_size_is_read_in_pieces(dataset, monkeypatch):
+    from google.api_core.exceptions import Forbidden
+
+    dataset.execute("CREATE TABLE t AS SELECT id FROM UNNEST(GENERATE_ARRAY(1, 50)) AS id")
+    with opened(dataset.url) as database:
+        table, result = described(database), database._result
+
+        def at_most_40_rows(job):
+            if (rows := result(job)).total_rows > 40:
+                raise Forbidden("Response too large to return. Consider specifying a destination table.")
+            return rows
+
+        monkeypatch.setattr(database, "_result", at_most_40_rows)
+        large = SimpleNamespace(total_bytes_processed=25_000 * MIB, referenced_tables=["t"])
+        monkeypatch.setattr(database, "_dry_run", lambda *_: large)
+        assert sorted(scanned(database, table)) == [(key,) for key in range(1, 51)]
+        assert database.estimate_bytes(table, table.columns) == 3 * 25_000 * MIB
+        with pytest.raises(DatabaseError, match="read the table itself"):
+            scanned(database, replace(table, view=True))
+
+
+def test_a_tables_max_staleness_is_added_to_its_grace(dataset, monkeypatch, tmp_path):
+    """The emulator does not keep the option."""
+    dataset.execute("CREATE TABLE t (id INT64)")
+    monkeypatch.setattr("google.cloud.bigquery.Table.max_staleness", "0-0 0 0:15:0")
+    with contextlib.closing(sqlite3.connect(tmp_path / "shop.db")) as source:
+        source.execute("CREATE TABLE t (id integer PRIMARY KEY)")
+    pipeline = Pipeline.model_validate({"source": f"sqlite:///{tmp_path}/shop.db", "warehouse": dataset.url})
+    (plan,) = discover("shop", pipeline).plans
+    assert plan.grace_us == plan.confirm_us == (5 + 15) * 60 * 10**6
