@@ -5,7 +5,7 @@ A read is evidence about the time at which it began, and is folded only after ev
 
 from reconciler.core import keys
 from reconciler.core.plan import Plan
-from reconciler.core.versions import ABSENT, same
+from reconciler.core.versions import ABSENT, NULL, same
 from reconciler.verdict import changes, clocks, differences, evidence
 from reconciler.verdict.differences import Sides
 from reconciler.verdict.observations import ACK_WAIT_US, Reading, RowImage
@@ -97,8 +97,28 @@ def _look_up(table: WatchedTable, record: Record, pending: Pending, reading: Rea
         _look_up_tie(table, record, pending, reading, held, equal)
     elif equal:
         settle(table, record, pending, reading.at, loaded=False)
-    else:
+    elif not _passed_by_unheard_change(table, record, pending, reading, held):
         _judge_unloaded(table, record, pending, reading, held)
+
+
+def _passed_by_unheard_change(
+    table: WatchedTable, record: Record, pending: Pending, reading: Reading, held: RowImage
+) -> bool:
+    """Rule 6: the loader gets events that we do not, so the age of our latest change says nothing. Rule 7 decides."""
+    plan, source = table.plan, reading.source
+    if source is None or not _is_newer_than_any_event(table, record, held):
+        return False
+    if same(source.version, record.change.version, plan.unit_us) and not plan.lag_us:
+        return False  # The loader has changed the version, as a wrong time zone does.
+    settle(table, record, pending, reading.at, loaded=False)
+    if record.difference is None and not differences.agree(plan, sides := Sides(reading, source, held)):
+        differences.suspect(table, record, sides)
+    return True
+
+
+def _is_newer_than_any_event(table: WatchedTable, record: Record, held: RowImage) -> bool:
+    highest = record.change.highest
+    return held.version > highest > NULL and not same(held.version, highest, table.plan.unit_us)
 
 
 def _judge_unloaded(table: WatchedTable, record: Record, pending: Pending, reading: Reading, held: RowImage) -> None:
@@ -107,7 +127,7 @@ def _judge_unloaded(table: WatchedTable, record: Record, pending: Pending, readi
         restart_age(table, record, pending, held.version, reading.at)
     if pending.state == IN_FLIGHT and not clocks.is_overdue(table, pending, reading.at):
         _stay_in_flight(table.plan, pending, reading)
-    elif _proves_nothing(table, record, reading):
+    elif _proves_nothing(table, record, reading, held):
         set_verdict(table, record, pending, UNVERIFIED, reading.ended)
     elif record.difference and record.difference.state >= MISSING:
         _leave_to_difference(pending)
@@ -119,9 +139,11 @@ def _judge_unloaded(table: WatchedTable, record: Record, pending: Pending, readi
         _leave_to_difference(pending)
 
 
-def _proves_nothing(table: WatchedTable, record: Record, reading: Reading) -> bool:
+def _proves_nothing(table: WatchedTable, record: Record, reading: Reading, held: RowImage) -> bool:
     """Rule 6: the row cannot be asked for, or the source was not read and may have a change that we lack."""
     if reading.out_of_scope or keys.has_null(reading.key) or (table.plan.needs_source and reading.source is None):
+        return True
+    if reading.source is None and table.plan.source and _is_newer_than_any_event(table, record, held):
         return True
     folded_at = reading.ended + ACK_WAIT_US
     changes_are_due = clocks.known_through(table, folded_at) < reading.ended

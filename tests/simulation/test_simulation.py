@@ -34,6 +34,7 @@ def test_verdicts_are_true_and_loss_is_found_and_heals(first):
 @pytest.mark.parametrize(
     "seed",
     [
+        pytest.param(513, id="the loader gets a hot key's events, and we no longer do"),
         pytest.param(2753, id="a version from before a gap comes back behind a lost delete"),
         pytest.param(7435, id="a truncate lies between two changes of one batch"),
     ],
