@@ -52,6 +52,8 @@ def repair(
 def _how_to_send(answer: "Repair", signal_table: str | None, again: list[str], url: str) -> list[str]:
     rows = "every row" if answer.keys is None else counted(answer.keys, "row")
     lines = [f"This signal has Debezium send {rows} of {answer.table} again. Nothing has been sent."]
+    if answer.members:
+        lines.append(f"It is for {', '.join(answer.members)}. If several connectors capture these, send it to each.")
     if signal_table:
         assert answer.signal
         length = len(json.dumps(answer.signal["data"]))

@@ -117,6 +117,10 @@ class Plan(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True):
     def topics(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(member.topic for member in self.members if member.topic))
 
+    def has_member(self, name: str) -> bool:
+        """By its name, with or without the pipeline's."""
+        return any(name in (member.name, f"{self.pipeline}.{member.name}") for member in self.members)
+
     def member_of(self, partition: int) -> Member | None:
         """By a partition as the fold knows it. None for a member that has left the route."""
         return self.numbered.get(member_number(partition))

@@ -15,7 +15,6 @@ from reconciler.core.protocols import Database
 from reconciler.diff.reading import Resources
 from reconciler.diff.selection import Request, Selection, Start, select
 from reconciler.discovery import discover
-from reconciler.discovery.choosing import has_member
 from reconciler.discovery.loaders import fitted
 from reconciler.discovery.planning import Pairing
 from reconciler.durations import now_us
@@ -87,7 +86,7 @@ def _find_plan(config: Config, name: str) -> tuple[Plan, Pairing]:
         pairings[own] = found.pairings
     meant = [plan for plan in plans if plan.name == name] or [plan for plan in plans if plan.table == name]
     meant = meant or [p for p in plans if any(name in (m.name, f"{p.pipeline}.{m.name}") for m in p.members)]
-    meant = meant or [plan for plan in plans if has_member(plan, name)]
+    meant = meant or [plan for plan in plans if plan.has_member(name)]
     if len(meant) > 1:
         raise ConfigError(f"several pipelines have a table {name}; write {' or '.join(plan.name for plan in meant)}")
     if not meant:

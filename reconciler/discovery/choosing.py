@@ -46,11 +46,6 @@ def choose_tables(config: Config, patterns: Sequence[str], verb: str) -> Chosen:
     return Chosen([plan for plan in plans if not patterns or _is_named(plan, patterns)], problems, discoveries)
 
 
-def has_member(plan: Plan, name: str) -> bool:
-    """By its name, with or without the pipeline's."""
-    return any(name in (member.name, f"{plan.pipeline}.{member.name}") for member in plan.members)
-
-
 def _is_named(plan: Plan, patterns: Sequence[str]) -> bool:
     """A member's name finds its route."""
     tables = [plan.table, *(member.name for member in plan.members)]

@@ -2,18 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, TypeAlias
 
 from msgspec import Struct
 
-from reconciler.core.keys import Parts
 from reconciler.core.plan import Plan
+from reconciler.core.routes import Member
 from reconciler.core.signals import SignalDialect
 from reconciler.plugins import signal_dialect
 from reconciler.status.answers import every_stuck
-from reconciler.status.types import MAX_PAGE_SIZE, BadRequestError, Service, StuckQuery, TableStatus
+from reconciler.status.types import MAX_PAGE_SIZE, BadRequestError, Service, StuckKey, StuckQuery, TableStatus
 
 HEALED_BY_SNAPSHOT = ("missing", "stale", "differs")
 MAX_FILTER_BYTES = 400_000
@@ -36,6 +36,8 @@ class Repair(Struct, kw_only=True):
     """Findings that a snapshot could heal, and that this signal does not name."""
     extra: int
     duplicate: int
+    members: list[str] = []
+    """Of a route of several source tables, those that the signal is for."""
 
 
 def repair(service: Service, status: TableStatus, limit: int, whole_table: bool) -> Repair:
@@ -45,21 +47,23 @@ def repair(service: Service, status: TableStatus, limit: int, whole_table: bool)
     dialect, whole_table = signal_dialect(plan.source_scheme), whole_table or not plan.key
     filters: _Filters
     if whole_table:
-        filters, named = {(member.schema, member.table): None for member in plan.members}, 0
+        members, named = list(plan.members), 0
+        filters = {(member.schema, member.table): None for member in members}
     elif dialect:
-        filters, named = _filters(plan, dialect, _healable(service, plan.name, limit))
+        filters, members, named = _filters(plan, dialect, _healable(service, plan.name, limit))
     else:
         raise BadRequestError(f"table: a signal cannot name single rows of {plan.source_scheme}; use --whole-table")
     healable = sum(getattr(status, state) for state in HEALED_BY_SNAPSHOT)
     return Repair(
         table=plan.name,
         signal=_signal(filters, dialect) if filters else None,
-        signal_key=plan.topic_prefix or _topic_prefix(plan),
+        signal_key=plan.topic_prefix or _topic_prefix(members or plan.members),
         source_scheme=plan.source_scheme,
         keys=None if whole_table else named,
         left_out=0 if whole_table else max(healable - named, 0),
         extra=status.extra,
         duplicate=status.duplicate,
+        members=[member.name for member in members] if len(plan.members) > 1 else [],
     )
 
 
@@ -71,29 +75,43 @@ def insert_statement(answer: Repair, signal_table: str) -> str:
     return dialect.insert(signal_table, answer.signal)
 
 
-def _healable(service: Service, table: str, limit: int) -> Iterator[Parts]:
+def _healable(service: Service, table: str, limit: int) -> Iterator[StuckKey]:
     queries = [StuckQuery(table=table, state=state, limit=min(limit, MAX_PAGE_SIZE)) for state in HEALED_BY_SNAPSHOT]
-    return (stuck.key for stuck in islice(chain(*(every_stuck(service, query) for query in queries)), limit))
+    return islice(chain(*(every_stuck(service, query) for query in queries)), limit)
 
 
-def _filters(plan: Plan, dialect: SignalDialect, keys: Iterator[Parts]) -> tuple[_Filters, int]:
-    """And how many keys they name. A key goes to each source table that may hold it."""
+def _filters(plan: Plan, dialect: SignalDialect, keys: Iterator[StuckKey]) -> tuple[_Filters, list[Member], int]:
+    """And the members that they are for, and how many keys they name."""
     assert plan.source
     # The origin is the first part of a merged table's key, and no column of the source.
     first = int(plan.source.table.origin is not None)
     typed, held_in = plan.key[first:], plan.source.key[first:]
     terms: dict[tuple[str, str], list[str]] = {}
     named = size = 0
-    for parts in keys:
-        tables = dict.fromkeys((m.schema, m.table) for m in plan.members if not first or m.origin == parts[0])
-        if tables and (term := dialect.term(parts[first:], typed, held_in)):
+    members: dict[Member, None] = {}
+    for stuck in keys:
+        senders = _senders(plan, stuck)
+        tables = dict.fromkeys((member.schema, member.table) for member in senders)
+        if tables and (term := dialect.term(stuck.key[first:], typed, held_in)):
             size += (len(json.dumps(term)) + len(" OR ")) * len(tables)
             if size > MAX_FILTER_BYTES:
                 break
             named += 1
+            members |= dict.fromkeys(senders)
             for table in tables:
                 terms.setdefault(table, []).append(term)
-    return {table: dialect.any_of(found, held_in) for table, found in terms.items()}, named
+    return {table: dialect.any_of(found, held_in) for table, found in terms.items()}, list(members), named
+
+
+def _senders(plan: Plan, stuck: StuckKey) -> list[Member]:
+    """The member that holds the row, or else each that may."""
+    holder = next((member for member in plan.members if member.name == stuck.member), None)
+    if holder is None:
+        return [member for member in plan.members if member.origin is None or member.origin == stuck.key[0]]
+    # A connector may capture a partition as its root, and only an event on the partition's own topic rules that out.
+    in_partition = plan.source is not None and not plan.source.table.parts
+    own_event = stuck.change is not None and stuck.change.topic == holder.topic != plan.topic
+    return list(dict.fromkeys([plan.members[0], holder])) if in_partition and not own_event else [holder]
 
 
 def _signal(filters: _Filters, dialect: SignalDialect | None) -> dict[str, Any]:
@@ -107,10 +125,10 @@ def _signal(filters: _Filters, dialect: SignalDialect | None) -> dict[str, Any]:
     return {"type": "execute-snapshot", "data": data}
 
 
-def _topic_prefix(plan: Plan) -> str | None:
+def _topic_prefix(members: Sequence[Member]) -> str | None:
     """None if the topics are not named as Debezium names them, or come from several connectors."""
     prefixes = set()
-    for member in plan.members:
+    for member in members:
         prefix, suffix, rest = (member.topic or "").rpartition(f".{member.schema}.{member.table}")
         prefixes.add(prefix if suffix and not rest else None)
     return prefixes.pop() if len(prefixes) == 1 else None

@@ -9,7 +9,6 @@ from reconciler.core import keys
 from reconciler.core.errors import ConfigError, UnavailableError
 from reconciler.core.keys import Parts
 from reconciler.core.versions import SECOND
-from reconciler.discovery.choosing import has_member
 from reconciler.durations import now_us, parse_duration
 from reconciler.moments import parse_moment
 from reconciler.spelling import nearest
@@ -62,7 +61,7 @@ def status(service: Service, name: str) -> TableStatus:
     if name in statuses:
         return statuses[name]
     alike = [known for known in statuses if known.partition(".")[2] == name]
-    alike = alike or [known for known in statuses if has_member(service.plan(known), name)]
+    alike = alike or [known for known in statuses if service.plan(known).has_member(name)]
     if len(alike) == 1:
         return statuses[alike[0]]
     raise UnknownTableError(f"there is no table {name[:200]!r}; {nearest(name, alike or statuses)}")
