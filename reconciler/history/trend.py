@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import pairwise
 from pathlib import Path
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, TypeAlias
 
 from msgspec import Struct
 
@@ -39,13 +39,22 @@ INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (step, slot, name) DO 
 SET at = excluded.at, diff_count = excluded.diff_count, in_flight = excluded.in_flight
 WHERE excluded.diff_count >= diff_count
 """
+_SLOTS_PER_PIECE = 10
 _STEPS_US = [span // SLOTS for span in SPANS_US.values()]
+
+Row: TypeAlias = tuple[int, int, bytes, int, int, int]
 
 
 class Sample(NamedTuple):
     at: int
     diff_count: int
     in_flight: int
+
+
+class Slots(NamedTuple):
+    step_us: int
+    first: int
+    last: int
 
 
 class TrendPoint(Struct):
@@ -82,6 +91,25 @@ class TrendStore:
                 expired = [(step, now // step - SLOTS) for step in _STEPS_US]
                 db.executemany("DELETE FROM samples WHERE step = ? AND slot < ?", expired)
         self._recorded = latest
+
+    def slots_since_last_sample(self, now: int) -> list[Slots]:
+        """What another store may have and this one lacks, in pieces that are small enough for one message."""
+        pieces = []
+        with self._connected() as db:
+            for step in _STEPS_US:
+                (last,) = db.execute("SELECT max(slot) FROM samples WHERE step = ?", (step,)).fetchone()
+                firsts = range(max(last or 0, now // step - SLOTS), now // step + 2, _SLOTS_PER_PIECE)
+                pieces += [Slots(step, first, first + _SLOTS_PER_PIECE - 1) for first in firsts]
+        return pieces
+
+    def rows(self, slots: Slots) -> list[Row]:
+        with self._connected() as db:
+            return db.execute("SELECT * FROM samples WHERE step = ? AND slot BETWEEN ? AND ?", slots).fetchall()
+
+    def add(self, rows: Sequence[Row]) -> None:
+        """Those of another store."""
+        with self._connected(writing=True) as db:
+            db.executemany(_KEEP_THE_PEAK, rows)
 
     def samples(self, tables: Sequence[str], span: str, now: int) -> dict[str, list[Sample]]:
         """Each table's, oldest first. For up to some hundred tables."""

@@ -21,12 +21,23 @@ from reconciler.engine.ledger import Ledger
 from reconciler.engine.loop import Engine
 from reconciler.engine.pipeline import RunningPipeline
 from reconciler.engine.ports import Ports, Stream
+from reconciler.history.trend import TrendStore
 from reconciler.ledger.tables import TableLedger
 from reconciler.lookup.budget import ByteBudget, OverBudgetError
 from reconciler.lookup.live import read_live
 from reconciler.lookup.pool import ReaderPool
 from reconciler.lookup.source_thread import BackgroundSourceReader
-from reconciler.runtime.requests import AskForget, AskKey, AskLive, AskMute, AskReport, AskStuck, AskSweep, Question
+from reconciler.runtime.requests import (
+    AskForget,
+    AskKey,
+    AskLive,
+    AskMute,
+    AskReport,
+    AskStuck,
+    AskSweep,
+    AskTrend,
+    Question,
+)
 from reconciler.runtime.threads import Threads
 from reconciler.status import queries
 from reconciler.status.live import live_story
@@ -143,6 +154,8 @@ class Host:
                 return self._story(table, key)
             case AskLive(table, key):
                 return self._live_story(table, key)
+            case AskTrend(slots):
+                return TrendStore(self.config.state_dir).rows(slots)
             case AskMute(mute):
                 return self._mute(mute)
             case AskSweep(table):

@@ -8,20 +8,22 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date
 
 import tenacity
 
 from reconciler.config import Config
-from reconciler.core.errors import DatabaseError, ReconcilerError
+from reconciler.core.errors import DatabaseError, ReconcilerError, UnavailableError
 from reconciler.core.versions import SECOND
 from reconciler.durations import now_us
 from reconciler.history.entries import ONE_DAY, Calendar, Entry, digest, entry_of
 from reconciler.history.store import Store, open_history, open_spool
-from reconciler.history.trend import TrendStore
+from reconciler.history.trend import Row, Slots, TrendStore
 from reconciler.mail.letter import Letter, write_letter
 from reconciler.mail.sending import SmtpSender
+from reconciler.runtime.requests import AskTrend
+from reconciler.runtime.service import Owners
 from reconciler.status.types import Service, TableStatus
 from reconciler.status.verdicts import troubles
 
@@ -37,12 +39,15 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def recording(service: Service, config: Config, leading: Callable[[], bool] = lambda: True) -> Iterator[None]:
+def recording(
+    service: Service, config: Config, leading: Callable[[], bool] = lambda: True, workers: Owners | None = None
+) -> Iterator[None]:
     """Raises ReconcilerError for wrong settings or an unusable spool, and waits for no server.
 
     While `leading()` is false no entry is made and nothing is mailed, but earlier entries are still forwarded.
+    The part of the trend that this process has missed is copied from `workers`.
     """
-    recorder = Recorder(service, config, leading)
+    recorder = Recorder(service, config, leading, workers=workers)
     stop = threading.Event()
     jobs = {"history": recorder.record, "history-forward": recorder.forward, "mail": recorder.mail}
     jobs["trend"] = recorder.sample
@@ -79,12 +84,19 @@ class Recorder:
     """`sample`, `record`, `forward` and `mail` each do what is due, and can be called again after any failure."""
 
     def __init__(
-        self, service: Service, config: Config, leading: Callable[[], bool], clock: Callable[[], int] = now_us
+        self,
+        service: Service,
+        config: Config,
+        leading: Callable[[], bool],
+        clock: Callable[[], int] = now_us,
+        workers: Owners | None = None,
     ) -> None:
         self._service, self._config, self._leading, self._clock = service, config, leading, clock
         self._calendar = Calendar(config)
         self._history, self._spool = open_history(config), open_spool(config)
         self._trends = TrendStore(config.state_dir)
+        self._workers = workers
+        self._missed_slots: list[Slots] | None = None
         self._smtp = SmtpSender(config.mail) if config.mail else None
         # Daemons that watch other pipelines may share the history, and each has its own mail to send.
         self._sender = digest(*sorted(config.pipelines))
@@ -102,7 +114,15 @@ class Recorder:
 
     def sample(self) -> None:
         """Every worker of a cluster keeps the whole trend, so that it outlives any one of them."""
+        if self._missed_slots is None:
+            self._missed_slots = self._trends.slots_since_last_sample(self._clock())
         self._trends.record(self._service.tables(), self._clock())
+        # While the workers rebalance they cannot be asked, and the next call goes on.
+        with suppress(UnavailableError):
+            while self._workers and self._missed_slots:
+                for rows in self._workers.ask_all(AskTrend(self._missed_slots[-1]), list[Row]):
+                    self._trends.add(rows)
+                self._missed_slots.pop()
 
     def record(self) -> None:
         if self._leading():

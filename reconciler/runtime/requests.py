@@ -5,6 +5,7 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from reconciler.core.keys import Key
+from reconciler.history.trend import Slots
 from reconciler.status.types import StuckQuery
 from reconciler.verdict.observations import Mute
 
@@ -29,6 +30,10 @@ class AskLive(Struct, tag=True):
     key: Key
 
 
+class AskTrend(Struct, tag=True):
+    slots: Slots
+
+
 class AskMute(Struct, tag=True):
     mute: Mute
 
@@ -41,4 +46,4 @@ class AskForget(Struct, tag=True):
     pipeline: str
 
 
-Question: TypeAlias = AskReport | AskStuck | AskKey | AskLive | AskMute | AskSweep | AskForget
+Question: TypeAlias = AskReport | AskStuck | AskKey | AskLive | AskTrend | AskMute | AskSweep | AskForget

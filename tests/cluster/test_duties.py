@@ -39,11 +39,17 @@ def test_any_worker_answers_and_one_discovers_sweeps_and_records(mysql, postgres
         assert sum(worker.metric("events_total", stream="changes") for worker in workers.running) == 20
         assert other.metric("diff_percent") is None
 
+        for worker in (leader, other):
+            worker.wait(
+                lambda w=worker: w.ask("/api/v1/trend?table=orders").text.count('"diff_count": 13') > 1, "trend"
+            )
         muting = ("--for", "1h", "--reason", "known", "--url", other.url)
         assert "5" in reconciler("mute", "shop.orders", 1, 2, 3, 4, 5, 50, *muting).out
         assert other.tables()["orders"]["muted"] == 5
         reconciler("mute", "shop.orders", "--all", *muting)
         assert other.tables()["orders"]["muted"] == 13
+        for key in range(11, 17):
+            assert other.ask(f"/api/v1/key?table=orders&key={key}&live=true").json["state"] == "synced"
         assert other.ask("/api/v1/stuck?state=mising").status == 400
 
         postgres.execute("DELETE FROM orders WHERE id BETWEEN 60 AND 69")
@@ -63,6 +69,11 @@ def test_any_worker_answers_and_one_discovers_sweeps_and_records(mysql, postgres
         assert "refunds" not in other.log
         assert PASSWORD not in leader.log + other.log
 
+        (fresh,) = workers.add()
+        workers.wait_until_settled()
+        fresh.wait(lambda: '"diff_count": 13' in fresh.ask("/api/v1/trend?table=orders").text, "the trend's copy")
+        fresh.stop()
+        workers.forget(fresh)
         leader.stop()
         workers.forget(leader)
         workers.wait_until_settled()

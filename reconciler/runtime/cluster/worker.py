@@ -63,7 +63,9 @@ class Worker:
         with ExitStack() as stack:
             stack.enter_context(own_state_dir(config.state_dir))
             address = stack.enter_context(serve(service, config, [peers.route()]))
-            stack.enter_context(recording(service, config, lambda: self._own.exports_tables and not service.trouble))
+            stack.enter_context(
+                recording(service, config, lambda: self._own.exports_tables and not service.trouble, peers)
+            )
             advertise = config.cluster.advertise
             peers.url = url_of((self._advertised_host, split_listen(advertise)[1] if advertise else address[1]))
             log.info("listening on %s, and known to the other workers as %s", url_of(address), peers.url)
