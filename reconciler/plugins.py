@@ -9,7 +9,7 @@ from reconciler.core.address import Address
 from reconciler.core.errors import ConfigError
 from reconciler.core.protocols import Database, EventFormat
 from reconciler.core.signals import SignalDialect, Signalling
-from reconciler.core.spellings import Spellings, Spelt
+from reconciler.core.spellings import Spellings, Spelt, SpeltByServer
 from reconciler.spelling import nearest
 
 DATABASES = "cdc_reconciler.databases"
@@ -24,6 +24,8 @@ def open_database(address: Address) -> Database:
 
 def spellings_of(database: Database) -> Spellings | None:
     """A connector that gives none has those of the connector that is named like its dialect, if there is one."""
+    if isinstance(database, SpeltByServer):
+        return database.server_spellings()
     if isinstance(database, Spelt):
         return database.spellings
     if database.dialect not in entry_points(group=DATABASES).names:

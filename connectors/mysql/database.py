@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import timedelta
 from decimal import Decimal
+from functools import cache, partial
 from typing import Any
 
 import pymysql
@@ -16,6 +17,7 @@ from connectors.mysql import hints
 from connectors.mysql.checksums import MySQLHashing
 from connectors.mysql.columns import printed, result_column, to_column, to_default, type_name
 from connectors.mysql.cutover import BinlogWatch, auto_increments
+from connectors.mysql.mariadb import MARIADB_SPELLINGS, holds_json
 from connectors.mysql.signals import MySQLSignals
 from connectors.mysql.spellings import SPELLINGS
 from connectors.sql.checksums import ChecksummedDatabase
@@ -28,7 +30,8 @@ from connectors.sql.url import Url
 from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.cutover import KeySequence, WriteWatch
-from reconciler.core.errors import DatabaseError, MissingTableError
+from reconciler.core.errors import ConfigError, DatabaseError, MissingTableError
+from reconciler.core.spellings import Spellings
 
 _SSL_MODES = ("disabled", "preferred", "required", "verify_ca", "verify_identity")
 _OWN_SCHEMAS = ("information_schema", "mysql", "performance_schema", "sys")
@@ -80,12 +83,14 @@ class MySQL(PagedDatabase, ChecksummedDatabase, RowStore):
             f"SELECT table_name, table_type, table_rows, table_comment FROM information_schema.tables {where} "
             "AND table_type != 'SEQUENCE'"
         )
-        columns = defaultdict(list)
+        columns, definition = defaultdict(list), cache(partial(self._definition, schema))
         for table, name, declared, nullable, default, extra, privileges, version in self._texts(
             "SELECT table_name, column_name, column_type, is_nullable, column_default, extra, privileges, version() "
             f"FROM information_schema.columns {where} ORDER BY ordinal_position"
         ):
             default = to_default(default, extra or "", "MariaDB" in version)
+            if "MariaDB" in version and declared == "longtext" and holds_json(self._quote(name), definition(table)):
+                declared = "json"
             columns[table].append((to_column(name, declared, nullable == "YES", default), "select" in privileges))
         indexes = unique_indexes(
             (table, index, index == "PRIMARY", False, column)
@@ -95,6 +100,21 @@ class MySQL(PagedDatabase, ChecksummedDatabase, RowStore):
             )
         )
         return [_table(schema, row, columns[row[0]], indexes[row[0]]) for row in sorted(tables, key=lambda row: row[0])]
+
+    def _definition(self, schema: str, table: str) -> str:
+        """Empty if the table was just dropped, or the user has grants on some of its columns only."""
+        try:
+            return str(self._texts(f"SHOW CREATE TABLE {self._stored(Table(schema, table))}")[0][1])
+        except DatabaseError as error:
+            if isinstance(error, MissingTableError) or "denied" in str(error):
+                return ""
+            raise
+
+    def server_spellings(self) -> Spellings:
+        ((version,),) = self._texts("SELECT version()")
+        if version.startswith("5."):
+            raise ConfigError(f"--sql needs window functions, which MySQL {version} lacks; leave out --sql")
+        return MARIADB_SPELLINGS if "MariaDB" in version else SPELLINGS
 
     def change_hints(self, tables: Collection[tuple[str, str]]) -> dict[tuple[str, str], str]:
         schemas = ", ".join(map(_text, {schema for schema, _ in tables}))

@@ -57,3 +57,11 @@ class Spelt(Protocol):
 
     @property
     def spellings(self) -> Spellings: ...
+
+
+@runtime_checkable
+class SpeltByServer(Protocol):
+    """A database whose spellings depend on the server that answers, as MySQL's and MariaDB's do."""
+
+    def server_spellings(self) -> Spellings:
+        """Raises ConfigError if the server cannot run such a query."""
