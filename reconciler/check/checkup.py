@@ -4,6 +4,7 @@ import os
 from contextlib import ExitStack, closing
 
 from reconciler.check import merges, unmentioned
+from reconciler.check.connect import check_connect
 from reconciler.check.costs import cost_notes, price
 from reconciler.check.results import Checkup, ConnectionCheck, TableCheck
 from reconciler.check.suggestions import suggest_warehouse_table
@@ -37,7 +38,12 @@ def check_up(config: Config) -> Checkup:
 
 def _check_pipeline(name: str, config: Config, checkup: Checkup) -> list[tuple[Plan, TableCheck]]:
     pipeline = config.pipelines[name]
-    found = discover(name, pipeline)
+    if pipeline.connect is None:
+        found = discover(name, pipeline)
+    elif reading := check_connect(name, pipeline, checkup):
+        pipeline, found = reading.settings, reading.discover(name)
+    else:
+        return []
     checkup.connections += _databases(name, pipeline, found)
     checkup.unwatched_tables += [Unwatched(f"{name}.{table.name}", table.reason) for table in found.unwatched]
     tables = [(plan, _describe(plan)) for plan in found.plans]
@@ -57,7 +63,7 @@ def _check_pipeline(name: str, config: Config, checkup: Checkup) -> list[tuple[P
                 notes.append(f"the other schemas could not be listed: {error}.")
             checkup.notes += [f"{name}: {note}" for note in notes]
     if pipeline.streams:
-        check_topics(name, config, tables, checkup)
+        check_topics(name, config, pipeline, tables, checkup)
     return tables
 
 

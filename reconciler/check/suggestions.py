@@ -15,8 +15,39 @@ _MAX_WORDS = 12
 
 def suggest_warehouse_table(plans: list[Plan], warehouse: Database) -> list[str]:
     """The pattern that finds most of the tables that were not found, as a note. Raises DatabaseError."""
-    if not (unfound := [plan for plan in plans if plan.warehouse is None and (plan.source or plan.key)]):
+    if not (unfound := _unfound(plans)):
         return []
+    found, by_partition = _search(unfound, warehouse)
+    if best := _best(found):
+        return [
+            f'warehouse_table: "{best}" would find {len(found[best])} of the {len(unfound)} tables that were not found.'
+        ]
+    return [
+        f"the warehouse has tables named like the partitions of {plan.table}. To compare each by itself, add a glob "
+        f'that matches only them to tables, with warehouse_table: "{pattern}".'
+        for plan, pattern in by_partition.values()
+    ]
+
+
+def best_warehouse_table(plans: list[Plan], warehouse: Database) -> str | None:
+    """A pattern that finds more tables than the plans have found. Raises DatabaseError."""
+    unfound = _unfound(plans)
+    found = _search(plans, warehouse)[0] if unfound else {}
+    best = _best(found)
+    return best if best and len(found[best]) > len(plans) - len(unfound) else None
+
+
+def _unfound(plans: list[Plan]) -> list[Plan]:
+    return [plan for plan in plans if plan.warehouse is None and (plan.source or plan.key)]
+
+
+def _best(found: dict[str, set[str]]) -> str | None:
+    """The pattern that adds least wins a tie, as `orders` is also a part of `old_orders`."""
+    return min(found, key=lambda pattern: (-len(found[pattern]), len(pattern), pattern), default=None)
+
+
+def _search(unfound: list[Plan], warehouse: Database) -> tuple[dict[str, set[str]], dict[str, tuple[Plan, str]]]:
+    """The plans that each pattern finds; and by plan, a pattern that finds one of its partitions."""
     by_name: defaultdict[str, list[tuple[Plan, Member]]] = defaultdict(list)
     for plan in unfound:
         for member in plan.members:
@@ -33,17 +64,7 @@ def suggest_warehouse_table(plans: list[Plan], warehouse: Database) -> list[str]
                         found[pattern].add(plan.name)
                     elif plan.source and not plan.source.table.parts:
                         by_partition[plan.name] = plan, pattern
-    if found:
-        # The pattern that adds least wins a tie, as `orders` is also a part of `old_orders`.
-        best = min(found, key=lambda pattern: (-len(found[pattern]), len(pattern), pattern))
-        return [
-            f'warehouse_table: "{best}" would find {len(found[best])} of the {len(unfound)} tables that were not found.'
-        ]
-    return [
-        f"the warehouse has tables named like the partitions of {plan.table}. To compare each by itself, add a glob "
-        f'that matches only them to tables, with warehouse_table: "{pattern}".'
-        for plan, pattern in by_partition.values()
-    ]
+    return found, by_partition
 
 
 def _cuts(name: str) -> Iterator[tuple[str, str, str]]:

@@ -1,7 +1,7 @@
 """Whether a pipeline's topics exist, and whether their last records can be read."""
 
 from reconciler.check.results import Checkup, ConnectionCheck, TableCheck
-from reconciler.config import Config
+from reconciler.config import Config, Pipeline
 from reconciler.core.errors import UnavailableError, UndecodableError
 from reconciler.core.plan import Plan
 from reconciler.plugins import open_format
@@ -10,8 +10,10 @@ from reconciler.stream.kafka import last_records
 from reconciler.stream.survey import Survey, TopicWatcher
 
 
-def check_topics(name: str, config: Config, tables: list[tuple[Plan, TableCheck]], checkup: Checkup) -> None:
-    pipeline = config.pipelines[name]
+def check_topics(
+    name: str, config: Config, pipeline: Pipeline, tables: list[tuple[Plan, TableCheck]], checkup: Checkup
+) -> None:
+    """`pipeline` has the settings that Kafka Connect supplies."""
     events = open_format(pipeline.format, pipeline.debezium, pipeline.schema_registry)
     tailed = [(plan, table) for plan, table in tables if plan.topic and plan.key]
     topics = topics_of([Target(plan, events) for plan, _ in tailed], lambda name: None)

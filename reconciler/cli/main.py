@@ -8,7 +8,22 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli import check, demo, diff, forget, history, mail, mute, recheck, repair, run, status, sweep, verify
+from reconciler.cli import (
+    check,
+    demo,
+    diff,
+    forget,
+    history,
+    init,
+    mail,
+    mute,
+    recheck,
+    repair,
+    run,
+    status,
+    sweep,
+    verify,
+)
 from reconciler.core.errors import ReconcilerError
 from reconciler.logs import printable, scrub
 
@@ -60,6 +75,7 @@ def _fail(message: str) -> None:
 
 # Each command is registered here, as `app.command()(module.function)`. Help lists them in this order.
 app.command()(demo.demo)
+app.command()(init.init)
 app.command()(check.check)
 app.command()(run.run)
 app.command()(status.status)

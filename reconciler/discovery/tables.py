@@ -4,11 +4,10 @@ from collections.abc import Collection
 from contextlib import ExitStack, closing
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from reconciler.compare.union import Connections
 from reconciler.config import Pipeline
-from reconciler.core.errors import DatabaseError, ReconcilerError
+from reconciler.core.errors import ConfigError, DatabaseError, UnavailableError
 from reconciler.core.plan import Plan
 from reconciler.core.protocols import Database
 from reconciler.core.routes import NamingTables
@@ -58,15 +57,13 @@ def discover(name: str, pipeline: Pipeline, previous: Collection[Plan] = (), fac
 
 
 def _discover_with_connect(name: str, pipeline: Pipeline, previous: Collection[Plan]) -> Discovery:
-    # Imported here, so that other pipelines do not load an HTTP client.
+    # Imported here, as that module calls `discover` with what it has read.
     from reconciler.discovery.connect.reading import read_connect
 
     try:
-        reading = read_connect(pipeline)
-    except ReconcilerError as error:
+        return read_connect(pipeline).discover(name, previous)
+    except (ConfigError, UnavailableError) as error:
         return Discovery(list(previous), {CONNECTORS: str(error)})
-    found = discover(name, reading.settings, previous, reading.facts)
-    return replace(found, plans=list(map(reading.facts.annotated, found.plans)))
 
 
 def _plan(

@@ -39,7 +39,7 @@ def test_a_connectors_state(stand_in, task, down):
 
 def test_a_deleted_connector_keeps_its_settings_and_a_misspelt_one_is_an_error(stand_in):
     stand_in.configs = {"a/b c": SOURCE}
-    with closing(ConnectApi(pipeline(stand_in.url).connect)) as api:
+    with closing(ConnectApi(pipeline(stand_in.url).connect.address)) as api:
         known = api.connectors(["a/b c"], [])
         with pytest.raises(UnavailableError, match=r"has no connector source \(it has a/b c\)"):
             api.connectors(["source"], [], known)
@@ -71,7 +71,7 @@ def test_an_answer_that_is_not_connects_says_nothing_of_a_connector(stand_in, an
 def test_the_login_is_sent_and_its_file_is_read_again(stand_in, tmp_path):
     (path := tmp_path / "password").write_text("secret")
     settings = pipeline(stand_in.url.replace("//", "//me@"), connect={"password_file": str(path)})
-    with closing(ConnectApi(settings.connect)) as api:
+    with closing(ConnectApi(settings.connect.address)) as api:
         api.names()
         path.write_text("rotated")
         api.names()

@@ -3,15 +3,16 @@
 import re
 import ssl
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
-from urllib.parse import quote
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import quote, unquote
 
 import httpx
 import msgspec
 from msgspec import Struct
 
-from reconciler.config.settings import Connect
-from reconciler.core.errors import UnavailableError
+from reconciler.core.address import Address
+from reconciler.core.errors import ConfigError, UnavailableError
 from reconciler.discovery.connect.connectors import Connector, Connectors, without_secrets
 
 T = TypeVar("T")
@@ -19,6 +20,8 @@ T = TypeVar("T")
 MAX_ANSWER_BYTES = 16 * 2**20
 _TIMEOUT_S = 5.0
 _MAX_TRACE_CHARS = 300
+_SCHEMES = {"PostgresConnector": "postgresql", "MySqlConnector": "mysql", "MariaDbConnector": "mariadb"}
+_USER_SETTINGS = ("database.user", "connection.username", "connection.user", "mongodb.user")
 _SECRET_NAME = re.compile(r"(?i)password|passphrase|secret|token|credential|jaas|user\.info|private|keyfile|api.?key")
 _SECRET_IN_TEXT = re.compile(r"(?i)(://[^:/\s]*:)\S+(?=@)|((?:password|pwd|secret|token)=)[^&;\s]+")
 
@@ -33,14 +36,25 @@ class _Status(Struct):
     tasks: list[_Part] = []
 
 
+class Endpoints(NamedTuple):
+    """What a connector connects to, where its settings say."""
+
+    database: str | None
+    """A URL with the connector's user, and with no password and no options."""
+    brokers: str | None
+
+
 class ConnectApi:
     """Each call blocks for a bounded time, and raises UnavailableError if Connect gives no usable answer."""
 
-    def __init__(self, settings: Connect) -> None:
-        self._address = settings.address
-        url = httpx.URL(self._address.url)
+    def __init__(self, address: Address, ca_file: Path | None = None) -> None:
+        self._address = address
+        try:
+            url = httpx.URL(address.url)
+        except httpx.InvalidURL:
+            raise ConfigError(f"{address} is not a URL; write it like http://connect:8083") from None
         self._user = url.username
-        tls = ssl.create_default_context(cafile=settings.ca_file)
+        tls = ssl.create_default_context(cafile=ca_file)
         self._client = httpx.Client(base_url=url.copy_with(userinfo=b""), timeout=_TIMEOUT_S, verify=tls)
 
     def names(self) -> list[str]:
@@ -72,17 +86,10 @@ class ConnectApi:
         status = self._get(f"connectors/{quote(name, safe='')}/status", _Status)
         return Connector(name, without_secrets(config), _why_down(status, config) if status else None)
 
-    def database_url(self, name: str) -> str | None:
-        """Of the database that a connector reads or writes, with no login."""
+    def endpoints(self, name: str) -> Endpoints:
         config = self._config(name) or {}
-        kind = config.get("connector.class", "").lower()
-        if host := config.get("database.hostname"):
-            scheme = next((own for own in ("postgresql", "mysql", "mariadb") if own[:5] in kind), None)
-            port = f":{config['database.port']}" if config.get("database.port") else ""
-            return scheme and f"{scheme}://{host}{port}/{config.get('database.dbname', '')}"
-        given = config.get("connection.url") or config.get("mongodb.connection.string") or ""
-        url = re.match(r"(?:jdbc:)?([\w+]+://)(?:.*@)?([^?;]*)", given)
-        return url[1] + url[2] if url else None
+        brokers = (value for setting, value in config.items() if setting.endswith(".bootstrap.servers"))
+        return Endpoints(_database_url(config), next((value for value in brokers if "${" not in value), None))
 
     def close(self) -> None:
         self._client.close()
@@ -118,6 +125,21 @@ class ConnectApi:
                 if len(body) > MAX_ANSWER_BYTES:
                     raise UnavailableError(f"{self._address} answers GET /{path} with over 16 MiB")
         return answer.status_code, body
+
+
+def _database_url(config: Mapping[str, str]) -> str | None:
+    given = config.get("connection.url") or config.get("mongodb.connection.string") or ""
+    user = next(filter(None, map(config.get, _USER_SETTINGS)), "")
+    if host := config.get("database.hostname"):
+        port = config.get("database.port")
+        scheme = _SCHEMES.get(config.get("connector.class", "").rpartition(".")[2])
+        place = f"{host}{f':{port}' if port else ''}/{config.get('database.dbname', '')}"
+    elif url := re.match(r"(?:jdbc:)?([\w+]+)://(?:([^:@/]*)(?::[^?;]*)?@)?([^?;@]*)(?:[?;]|$)", given):
+        scheme, user, place = url[1], user or unquote(url[2] or ""), url[3]
+    else:
+        return None
+    login = f"{quote(user, safe='')}@" if user and "${" not in user else ""
+    return f"{scheme}://{login}{place}" if scheme and "${" not in place else None
 
 
 def _why_down(status: _Status, config: Mapping[str, str]) -> str | None:

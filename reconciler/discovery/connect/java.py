@@ -12,10 +12,17 @@ from reconciler.core.errors import ConfigError
 
 _MATCH_TIMEOUT_S = 1.0
 _SPELLED_OTHERWISE = regex.compile(
-    r"\\Q(?P<quoted>.*?)(?:\\E|\Z)|\\k<(?P<group>\w+)>|\\x\{(?P<code>[0-9a-fA-F]+)\}|\\.|~~", regex.DOTALL
+    r"\\Q(?P<quoted>.*?)(?:\\E|\Z)|\\k<(?P<group>\w+)>|\\x\{(?P<code>[0-9a-fA-F]+)\}|\\p\{\w+\}|\\.|~~", regex.DOTALL
 )
-# `~~` is an operator inside a class for the library, and two plain characters for Java.
-_RESPELLED = {r"\z": r"\Z", r"\H": r"[^\h]", "~~": r"~\~"}
+_RESPELLED = {
+    r"\z": r"\Z",
+    r"\H": r"[^\h]",
+    # The library's own do not ignore case when asked to.
+    r"\p{Lower}": "[a-z]",
+    r"\p{Upper}": "[A-Z]",
+    # Inside a class, the library takes it for an operator.
+    "~~": r"~\~",
+}
 _IN_REPLACEMENT = regex.compile(r"\\(?P<literal>.)|\$\{(?P<name>\w+)\}|\$(?P<digits>[0-9]+)|[\\$]", regex.DOTALL)
 _LIST_ITEM = regex.compile(r"(?:\\.|[^,\\])+", regex.DOTALL)
 

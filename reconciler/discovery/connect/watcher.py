@@ -7,7 +7,6 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
 from reconciler.config import Pipeline
 from reconciler.core.errors import ConfigError, ReconcilerError
@@ -71,7 +70,7 @@ class ConnectWatcher:
 
     def keep_asking(self, stop: threading.Event) -> None:
         assert self._pipeline.connect is not None
-        with closing(ConnectApi(self._pipeline.connect)) as api:
+        with closing(ConnectApi(self._pipeline.connect.address, self._pipeline.connect.ca_file)) as api:
             self._ask(api)
             while not stop.wait(_POLL_S):
                 self._ask(api)
@@ -79,7 +78,7 @@ class ConnectWatcher:
     def _with_state(self, found: Discovery | None, state: Reading | str | None) -> Discovery | None:
         if isinstance(state, str):
             return Discovery(self._plans, {CONNECTORS: state})
-        return replace(found, plans=list(map(state.facts.annotated, found.plans))) if found and state else None
+        return state.annotated(found) if found and state else None
 
     def _ask(self, api: ConnectApi) -> None:
         named, known = self._pipeline.connect, self._reading.connectors if self._reading else None
