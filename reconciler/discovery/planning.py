@@ -86,12 +86,19 @@ def plan_route(name: str, pipeline: Pipeline, route: Route, events: EventFormat 
         accept_gaps=settings.accept_gaps,
         gaps=tuple(planner.gaps),
         last_member_number=route.last_member_number,
-        needs_source=any(table.settings.where != Where() or _has_heirs(table) for table in route.tables),
+        needs_source=_needs_source(route),
     )
     spots = (*planner.blind_spots, *_blind_spots(plan, pipeline), *_route_blind_spots(route))
     spots += tuple(events.blind_spots(plan)) if isinstance(events, LosingValues) else ()
     members = tuple(route.members)
     return replace(plan, blind_spots=spots, route=members if members != plan.members else ()), fresh_id
+
+
+def _needs_source(route: Route) -> bool:
+    """A row may move between two servers and back, and nothing orders their events."""
+    on_servers = {(member.origin, member.server) for member in route.members}
+    may_change_server = len(on_servers) > len({origin for origin, _ in on_servers})
+    return may_change_server or any(table.settings.where != Where() or _has_heirs(table) for table in route.tables)
 
 
 def _has_heirs(table: SourceTable) -> bool:
@@ -116,7 +123,7 @@ def _blind_spots(plan: Plan, pipeline: Pipeline) -> list[str]:
     if plan.topic and not plan.acks and not (pipeline.warehouse and pipeline.lookups.enabled):
         spots.append("has neither acks nor look-ups, so its changes stay unverified until a sweep")
     elif plan.topic and plan.needs_source and not plan.lookups:
-        spots.append("has a filter and no look-ups, so changes that are not acknowledged stay unverified until a sweep")
+        spots.append("has no look-ups, and its events alone prove no loss, so a lost row is unverified until a sweep")
     if plan.sweep_every_us is None:
         spots.append("is not swept, so changes that emit no event and rows that vanish after loading are not seen")
     if plan.ignore_deletes:

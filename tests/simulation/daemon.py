@@ -6,6 +6,7 @@ from random import Random
 import msgspec
 
 from reconciler.config import Pipeline
+from reconciler.core.routes import Member
 from reconciler.engine.loop import TICK_US, Engine
 from reconciler.engine.ports import Ports
 from reconciler.engine.single import SingleLedger
@@ -99,6 +100,11 @@ class Daemon:
             unit_us=setup.unit,
             loses_precision=setup.unit > setup.source_unit,
             sweep_every_us=END if setup.sweeps else None,
+            needs_source=setup.servers > 1,
+            route=tuple(
+                Member(f"orders_{n}", "shop", f"orders_{n}", TOPIC, n, server=str(n % setup.servers))
+                for n in range(setup.members if setup.members > 1 else 0)
+            ),
         )
         self.reports = [[(0, "synced", "unknown")] for _ in world.keys]
         """For each key, every change of its state or cause."""

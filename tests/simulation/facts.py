@@ -80,7 +80,8 @@ class KeyFacts:
             return
         life = [held.at for held in self.held] + [r.at for r in self.claims]
         if self.setup.acks == "watermark":
-            life += [r.at for r in self.receipts if r.event.partition == self.key % self.setup.partitions]
+            partitions = {event.partition for event in self.events if event.write.key is not None}
+            life += [r.at for r in self.receipts if r.event.partition in partitions]
         for event in self.events:
             if event.at < REPAIR and not self.is_tie(event):
                 ends = [at for at in life if at > event.at - WAIT - 2 * self.skew - MAX_TICK]

@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 
 from reconciler.core.errors import DatabaseError
+from reconciler.core.routes import route_partition
 from reconciler.core.versions import ABSENT, NULL, same
 from reconciler.discovery import Discovery
 from reconciler.lookup.budget import OverBudgetError
@@ -108,7 +109,9 @@ class Stream:
         self._uncommitted = "changes" in survey.uncommitted()
         told = self._backlogs.follow(survey, {"changes": [self._id]}, "acks", False, now)
         if self._setup.sink_group:
-            sink = {number: self._world.committed(number, now) for number in range(self._setup.partitions)}
+            sink = {
+                self._partition(number): self._world.committed(number, now) for number in range(self._setup.partitions)
+            }
             if sink != self._sink:
                 self._sink = sink
                 told.append(SinkOffsets(now, self._id, sink))
@@ -143,19 +146,24 @@ class Stream:
                 told += [MissedRecords(self.acks_from - 1, self._id, acks=True)] * (self._setup.shards == 1)
         return told
 
+    def _partition(self, number):
+        return route_partition(*divmod(number, self._setup.partitions // self._setup.members))
+
     def _change(self, event, at):
-        write = event.write
+        write, partition = event.write, self._partition(event.partition)
+        # Each server's log has positions of its own.
+        position = write.position + 10_000 * (write.member % self._setup.servers)
         if write.key is None:
-            return Truncate(at, self._id, event.partition, event.offset, write.position)
+            return Truncate(at, self._id, partition, event.offset, position)
         version = (write.row.version or NULL) if write.row else ABSENT
-        return Change(at, self._id, self._keys[write.key], version, event.partition, event.offset, write.position)
+        return Change(at, self._id, self._keys[write.key], version, partition, event.offset, position)
 
     def _ack(self, receipt, at):
         event = receipt.event
         if self._setup.acks == "watermark":
-            return LoadedThrough(at, self._id, event.partition, event.offset)
+            return LoadedThrough(at, self._id, self._partition(event.partition), event.offset)
         version = (receipt.version or NULL) if event.write.row else ABSENT
-        named = (event.partition, event.offset) if self._setup.acks == "offset" else (-1, -1)
+        named = (self._partition(event.partition), event.offset) if self._setup.acks == "offset" else (-1, -1)
         return Ack(at, self._id, self._keys[event.write.key], version, *named, "rejected" if receipt.error else None)
 
 
@@ -261,7 +269,8 @@ class SourceReader(Databases):
     def ask_for_summary(self, plan, source):
         now = self._clock()
         seen_at, self._ends_at = sorted(now + self._random.randrange(MAX_READ // 10) for _ in range(2))
-        rows = [self._world.source_at(key, seen_at - self._setup.lag).row for key in self._world.keys]
+        writes = [self._world.source_at(key, seen_at - self._setup.lag) for key in self._world.keys]
+        rows = [write.row for write in writes if write.member % self._setup.servers == int(source.server or 0)]
         versions = sorted(row.version or NULL for row in rows if row)
         summary = SourceSummary(now, self._ends_at, 0, hash(tuple(versions)), max(versions, default=0))
         # The pauses between reads follow from this time, and are kept short of a tick.

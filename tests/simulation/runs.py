@@ -1,5 +1,6 @@
 """One seed, from its setup to the checker's verdict."""
 
+from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
 from random import Random
@@ -9,10 +10,11 @@ from reconciler.ledger.store import RocksStore
 from tests.core.scenario import MemoryStore
 from tests.simulation.checker import check
 from tests.simulation.daemon import Daemon
-from tests.simulation.setup import S, draw, with_connector_fault
+from tests.simulation.setup import S, draw, with_connector_fault, with_members
 from tests.simulation.world import World
 
 ROCKSDB_EVERY = 100
+MEMBERS_EVERY = 6
 
 
 def run(seed, tell=None):
@@ -22,6 +24,9 @@ def run(seed, tell=None):
     tally = _run(seed, World(setup, random, weather), random, tell)
     if setup.healthy and setup.stream and setup.sweeps:
         tally += _run(seed, World(with_connector_fault(setup, random), random, weather), random, tell)
+    if setup.stream and not seed % MEMBERS_EVERY:
+        route = _run(seed, World(with_members(setup, random), random, weather), random, tell)
+        tally += Counter({f"routes of several members: {name}": count for name, count in route.items()})
     return tally
 
 

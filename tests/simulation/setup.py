@@ -54,6 +54,9 @@ class Setup:
     outages: list[tuple[int, int, str]]
     """Each from, until, and what is out of reach."""
     connector_fails_at: int = END
+    members: int = 1
+    """Source tables, which share the partitions evenly. Rows move among them."""
+    servers: int = 1
 
     @property
     def healthy(self):
@@ -127,3 +130,11 @@ def with_connector_fault(setup, random):
     """A second story for a healthy seed that reads its source. With no events, a state that comes back is not seen."""
     features = setup.features - {*QUIRKS, "retention"} | {"hot", random.choice(CONNECTOR_FAULTS)}
     return replace(setup, features=features, connector_fails_at=random.randrange(BEGIN - 10 * S, BEGIN + 70 * S))
+
+
+def with_members(setup, random):
+    """Another story, of partitions or shards. A truncate of one member is left to the tests of the rules."""
+    members, features = random.randint(2, 3), setup.features - {"truncates"}
+    # Only a pipeline that has a source can list several.
+    servers = random.choice((1, members)) if setup.sweeps and setup.lookups else 1
+    return replace(setup, members=members, servers=servers, partitions=setup.partitions * members, features=features)

@@ -27,6 +27,7 @@ class Write:
     row: Row | None
     position: int = 0
     captured: bool = True
+    member: int = 0
 
 
 @dataclass
@@ -136,16 +137,20 @@ class World:
             moments += [(random.randrange(BEGIN, QUIET), 0) for _ in range(random.randint(15, 45))]
         if self._has("truncates"):
             moments += [(random.randrange(BEGIN, QUIET), None) for _ in range(random.randint(1, 2))]
-        writes = []
+        writes, members = [], self.setup.members
         for at, key in sorted(dict(moments).items()):
             if at >= QUIET:
                 break
-            write = Write(at, key, None if key is None else self._next_row(key, at), len(writes) + 1)
-            write.captured = not self._chance("uncaptured", 0.15)
-            write.captured &= not (self._has("stopped") and at >= self.setup.connector_fails_at)
-            writes.append(write)
-            for touched in self.keys if key is None else (key,):
-                self.source[touched].append(write)
+            row, last = None if key is None else self._next_row(key, at), self.source[key or 0][-1]
+            captured = not self._chance("uncaptured", 0.15)
+            captured &= not (self._has("stopped") and at >= self.setup.connector_fails_at)
+            member = random.randrange(members) if members > 1 and row and random.random() < 0.4 else last.member
+            # A row that moves is deleted in one member and inserted in the other, in one transaction.
+            steps = [(None, last.member)] * (last.row is not None and member != last.member) + [(row, member)]
+            for written, holder in steps:
+                writes.append(write := Write(at, key, written, len(writes) + 1, captured, holder))
+                for touched in self.keys if key is None else (key,):
+                    self.source[touched].append(write)
         return writes
 
     def _next_row(self, key, at):
@@ -181,7 +186,8 @@ class World:
                 done.append(write)
 
     def _send(self, write, sent, replayed=False):
-        partition = (write.key or 0) % self.setup.partitions
+        each = self.setup.partitions // self.setup.members
+        partition = write.member * each + (write.key or 0) % each
         log = self.topic[partition]
         at = max(sent + self._random.randrange(S), log[-1].at if log else 0)
         log.append(
@@ -265,7 +271,8 @@ class World:
             if by_hand and latest.captured and not self._has("dead") and not self._has("uncaptured"):
                 self.warehouse[key].append(Held(REPAIR + 1, self.stored(latest.row), len(self.events)))
                 continue
-            self._send(Write(REPAIR, key, latest.row, latest.position + 1000), REPAIR + 2 * S + key, replayed=True)
+            again = Write(REPAIR, key, latest.row, latest.position + 1000, member=latest.member)
+            self._send(again, REPAIR + 2 * S + key, replayed=True)
             event = self.events[-1]
             self._load([event])
             at = max(event.handled, self.warehouse[key][-1].at + 1)
