@@ -210,6 +210,8 @@ def one_table() -> dashboard.Dashboard:
             "Rows", "At the last sweep.", {side: of.gauge(f"{side}_rows") for side in ("source", "warehouse")}, span=8
         ),
         chart("Sweep duration", "Of the last sweep.", {"duration": of.gauge("sweep_duration_seconds")}, "s", span=8),
+        chart("Sweep progress", "Of the latest sweep.", {"read": of.gauge("sweep_progress")}, "percentunit"),
+        chart("Sweep time left", "An estimate, while it reads.", {"left": of.gauge("sweep_remaining_seconds")}, "s"),
         chart(
             "Failures",
             "The daemon's log has each error.",

@@ -1,6 +1,7 @@
 """A sweep's progress on standard error: a bar on a terminal, and otherwise a line for each long wait."""
 
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ from reconciler.core.versions import SECOND
 from reconciler.durations import show_duration
 from reconciler.logs import printable
 from reconciler.spelling import counted
+from reconciler.status.verdicts import show_time_left
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -25,7 +27,7 @@ class _Lines:
     def __init__(self) -> None:
         self._seconds = 0.0
 
-    def scanning(self, plan: Plan, rows: int) -> None:
+    def scanning(self, plan: Plan, rows: int, share: float) -> None:
         self._seconds = 0.0
 
     def waiting(self, suspects: int, seconds: float) -> None:
@@ -49,13 +51,15 @@ class _Bar:
     def __init__(self) -> None:
         self._progress = progress_bar()
         self._task = self._progress.add_task("", total=None)
-        self._longest = 0.0
+        self._longest = self._began = 0.0
         self._progress.start()
 
-    def scanning(self, plan: Plan, rows: int) -> None:
-        estimate = 2 * (plan.source.table.estimated_rows or 0) if plan.source else 0
+    def scanning(self, plan: Plan, rows: int, share: float) -> None:
+        self._began = self._began if rows or share else time.monotonic()
         description = f"{printable(plan.name)}: {rows:,} rows read"
-        self._progress.update(self._task, description=description, completed=rows, total=max(estimate, rows + 1))
+        if 0 < share < 1:
+            description += f", about {show_time_left((time.monotonic() - self._began) * (1 - share) / share)} left"
+        self._progress.update(self._task, description=description, completed=min(share, 0.99), total=1)
 
     def waiting(self, suspects: int, seconds: float) -> None:
         self._longest = max(self._longest, seconds)

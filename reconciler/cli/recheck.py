@@ -87,6 +87,7 @@ def _await_verdicts(
     from rich.console import Console
 
     from reconciler.cli.tables import text
+    from reconciler.status.verdicts import show_sweep_progress
 
     # A table leaves for good, as its next scheduled sweep may begin before the last table's has ended.
     waiting = {status.table for status in statuses}
@@ -98,6 +99,8 @@ def _await_verdicts(
                 raise ReconcilerError(f"--timeout has passed, with {which} still being swept; the daemon goes on")
             suspects = sum(status.suspects for status in busy)
             doing = f"Confirming {counted(suspects, 'suspect')} in {which}" if suspects else f"Sweeping {which}"
+            if progress := show_sweep_progress(max(busy, key=lambda status: status.sweep_seconds_left or 0)):
+                doing += f": {progress}"
             spinner.update(text(f"{doing} ({busy[0].error})" if busy[0].error else doing))
             time.sleep(_POLL_S)
             statuses = _statuses(client, table)

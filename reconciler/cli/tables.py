@@ -134,4 +134,6 @@ def _notes(status: TableStatus) -> list[str]:
             samples and f"such as {samples}",
         ]
         notes.append("; ".join(filter(None, details)))
+    if progress := verdicts.show_sweep_progress(status):
+        notes.append(f"sweeping: {progress}")
     return [note for note in notes if note]

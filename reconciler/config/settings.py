@@ -143,6 +143,7 @@ class Sweep(Switchable):
     every: Period = 360 * _MINUTE
     confirm_after: Duration | None = None
     engine: Literal["local", "spark"] = "local"
+    recent: Period | None = None
     method: Literal["auto", "checksum", "pull"] = "auto"
     max_rows_per_second: PositiveInt | None = None
     connections: Annotated[int, Field(ge=1, le=256)] = 2

@@ -89,6 +89,8 @@ class Plan(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True):
     """For each side on which no index serves the key: that, and the statement that adds one."""
     topic_prefix: str | None = None
     """Of the one connector that sends the table's changes, where Kafka Connect has told it."""
+    sweep_recent_us: int | None = None
+    """How often the rows that were lately updated are swept."""
 
     @property
     def name(self) -> str:

@@ -57,6 +57,7 @@ def plan_route(name: str, pipeline: Pipeline, route: Route, events: EventFormat 
     path = [own_unit, precision, events.unit_us(updated_at) if events and updated_at else 1]
     unit = max(*path, columns.unit_us(warehouse.updated_at) if warehouse and warehouse.updated_at else 1)
     can_sweep = pipeline.source is not None and pipeline.warehouse is not None
+    versioned = all(side and side.updated_at for side in (source, warehouse))
     scheme = pipeline.source.address.scheme if pipeline.source else None
     staleness = warehouse.table.staleness_us if warehouse else 0
     confirm = settings.grace if settings.sweep.confirm_after is None else settings.sweep.confirm_after
@@ -81,6 +82,7 @@ def plan_route(name: str, pipeline: Pipeline, route: Route, events: EventFormat 
         lookup_every_us=pipeline.lookups.every or min(max(settings.grace // 4, SECOND), 30 * SECOND),
         lag_us=max(server.lag for server in pipeline.source.servers) if pipeline.source else 0,
         sweep_every_us=settings.sweep.every if settings.sweep.enabled and can_sweep else None,
+        sweep_recent_us=settings.sweep.recent if settings.sweep.enabled and key and versioned else None,
         sweep_engine=settings.sweep.engine,
         error=planner.error,
         accept_gaps=settings.accept_gaps,
@@ -90,6 +92,8 @@ def plan_route(name: str, pipeline: Pipeline, route: Route, events: EventFormat 
     )
     spots = (*planner.blind_spots, *_blind_spots(plan, pipeline), *_route_blind_spots(route))
     spots += tuple(events.blind_spots(plan)) if isinstance(events, LosingValues) else ()
+    if settings.sweep.recent and plan.sweep_every_us and not (plan.sweep_recent_us or plan.error):
+        spots += ("sweep.recent needs a key and updated_at on both sides, so this table has only full sweeps",)
     members = tuple(route.members)
     return replace(plan, blind_spots=spots, route=members if members != plan.members else ()), fresh_id
 

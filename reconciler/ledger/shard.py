@@ -21,6 +21,7 @@ from reconciler.verdict.observations import (
     Ack,
     Backlog,
     Change,
+    Checkpoint,
     LoadedThrough,
     MissedRecords,
     Mute,
@@ -31,6 +32,7 @@ from reconciler.verdict.observations import (
     SinkOffsets,
     SweepWanted,
     Swept,
+    SweptRecent,
     TableDropped,
     TableFound,
     Truncate,
@@ -167,6 +169,10 @@ class Shard:
                 table_fold.missed_records(table, event)
             case Backlog():
                 clocks.note_backlog(table, event, self._clock(table))
+            case Checkpoint():
+                table.state.checkpoint = event
+            case SweptRecent():
+                table.state.recent_until = max(table.state.recent_until, event.until)
             case Swept():
                 table_fold.swept(table, event)
             case SweepWanted():

@@ -2,8 +2,10 @@
 
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Protocol
@@ -30,19 +32,19 @@ from reconciler.lookup.schedule import Outcome
 from reconciler.status import queries
 from reconciler.status.summary import Tally, oldest_findings, summarise
 from reconciler.status.types import StuckKey, StuckQuery, TableStatus
-from reconciler.sweep.jobs import confirm_wait_us, make_job
+from reconciler.sweep.due import confirm_wait_us
+from reconciler.sweep.jobs import make_job
 from reconciler.sweep.scan import scan_table
-from reconciler.sweep.schedule import ScanResult
+from reconciler.sweep.schedule import Order, ScanResult, Task
 from reconciler.sweep.windows import Window
-from reconciler.verdict.observations import Checkpoint
 
 _TICK_US = SECOND // 100
 _LONGEST_PAUSE_S = 0.25
 
 
 class ProgressListener(Protocol):
-    def scanning(self, plan: Plan, rows: int) -> None:
-        """Rows read so far, on both sides together."""
+    def scanning(self, plan: Plan, rows: int, share: float) -> None:
+        """Rows read so far, on both sides together, and the share of the table's sweep that is done."""
 
     def waiting(self, suspects: int, seconds: float) -> None:
         """Until they are read again."""
@@ -92,20 +94,21 @@ class OneSweep:
         settings = self._config.pipelines[name]
         billed = ByteBudget(settings.lookups.max_bytes_per_day)
         readers = stack.enter_context(closing(_BlockingReaders(settings, billed, self._errors)))
-        scanner = stack.enter_context(closing(_BlockingScanner(lambda plan: self._scan(plan, billed))))
+        scanner = stack.enter_context(closing(_BlockingScanner(lambda order: self._scan(order, billed))))
         unpaced = settings.model_copy(update={"lookups": Lookups(max_keys_per_minute=sys.maxsize)})
         self._engine.start(name, unpaced, Ports(_FixedCatalogue(plans), None, readers, scanner, billed))
         for plan in plans:
             self._engine.pipelines[name].sweeps.ask(plan, now_us())
 
-    def _scan(self, plan: Plan, billed: ByteBudget) -> Generator[ScanResult, None, None]:
+    def _scan(self, order: Order, billed: ByteBudget) -> Generator[ScanResult, None, None]:
+        plan = order.plan
         try:
             if plan.id in self._errors:
                 raise ReconcilerError(self._errors[plan.id])
-            job = replace(make_job(self._config, plan, self._directory, billed), window=self._window)
-            self._progress.scanning(plan, 0)
-            scanned = scan_table(job, lambda rows, share: self._progress.scanning(plan, rows))
-            yield from (found for found in scanned if not isinstance(found, Checkpoint))
+            job = replace(make_job(self._config, order, self._directory / "sweeps", billed), window=self._window)
+            job.work_dir.mkdir(exist_ok=True)
+            self._progress.scanning(plan, 0, 0.0)
+            yield from scan_table(job, partial(self._progress.scanning, plan))
         except ReconcilerError as error:
             self._errors[plan.id] = str(error)
             yield error
@@ -134,7 +137,15 @@ class OneSweep:
 
 def _without_stream(plan: Plan) -> Plan:
     """It is swept only when asked, and a key is read only until it has a verdict."""
-    return replace(plan, topic=None, acks=False, lookups=False, lookup_every_us=MAX_DURATION_US, sweep_every_us=None)
+    return replace(
+        plan,
+        topic=None,
+        acks=False,
+        lookups=False,
+        lookup_every_us=MAX_DURATION_US,
+        sweep_every_us=None,
+        sweep_recent_us=None,
+    )
 
 
 def _next_read_at(table: TableLedger) -> int:
@@ -179,17 +190,23 @@ class _BlockingReaders:
 
 
 class _BlockingScanner:
-    def __init__(self, scan: Callable[[Plan], Generator[ScanResult, None, None]]) -> None:
+    """Sweeps one table after another. The command ends only with the last, so none gains by going beside another."""
+
+    def __init__(self, scan: Callable[[Order], Generator[ScanResult, None, None]]) -> None:
         self._scan = scan
-        self._results: Generator[ScanResult, None, None] | None = None
+        self._scans: deque[tuple[Task, Generator[ScanResult, None, None]]] = deque()
 
-    def start(self, plan: Plan) -> None:
-        self.close()
-        self._results = self._scan(plan)
+    def start(self, order: Order) -> None:
+        self._scans.append((order.task, self._scan(order)))
 
-    def take(self) -> ScanResult | None:
-        return next(self._results, None) if self._results else None
+    def take(self) -> tuple[Task, ScanResult] | None:
+        while self._scans:
+            task, results = self._scans[0]
+            if (found := next(results, None)) is not None:
+                return task, found
+            self._scans.popleft()
+        return None
 
     def close(self) -> None:
-        if self._results:
-            self._results.close()
+        for _, results in self._scans:
+            results.close()

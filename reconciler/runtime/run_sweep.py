@@ -51,7 +51,7 @@ def run_sweep(
 
 
 class _Silent:
-    def scanning(self, plan: Plan, rows: int) -> None:
+    def scanning(self, plan: Plan, rows: int, share: float) -> None:
         pass
 
     def waiting(self, suspects: int, seconds: float) -> None:

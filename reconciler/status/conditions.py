@@ -47,7 +47,7 @@ class Conditions:
         pipeline, plan, state, health = self._pipeline, table.plan, table.state, self._health
         error = plan.error or self._refusal(plan)
         read_error = next(database_errors(self._down), None) or pipeline.lookups.error(plan, self._now)
-        sweep_error = pipeline.sweeps.attempts[table.id].error
+        sweep_error = pipeline.sweeps.error(plan)
         return Condition(
             new=state.new and self._now < state.found_at + pipeline.settings.new_for,
             error=error or health.error or read_error or sweep_error,

@@ -134,6 +134,7 @@ def not_judging(status: TableStatus, reason: str) -> TableStatus:
 def _shown(state: TableState) -> TableState:
     """A copy that the fold will not change, without the bulky parts that no status is made from."""
     row_gap = state.row_gap and replace(state.row_gap)
+    state = replace(state, checkpoint=state.checkpoint and replace(state.checkpoint, resume=b""))
     return replace(
         state, row_gap=row_gap, offsets=dict(state.offsets), watermarks={}, sink_offsets=None, sink_history=[], walks=[]
     )

@@ -64,7 +64,7 @@ def summarise(plan: Plan, tallies: Sequence[Tally], gaps: Sequence[Gap] = ()) ->
         counts["muted" if muted else STATES[verdict]] += count
         if verdict in FINDINGS and not muted:
             causes[CAUSES[cause]] += count
-    sweep = state.sweep
+    sweep, checkpoint = state.sweep, state.checkpoint
     extra = sum(count for (verdict, _, _), count in groups if verdict == EXTRA)
     # Findings that a sweep made count even before it ends, so that the percent never passes 100.
     known = max(sweep.source_rows if sweep else 0, lanes[layout.LIVE], causes.total() - counts["extra"])
@@ -99,6 +99,8 @@ def summarise(plan: Plan, tallies: Sequence[Tally], gaps: Sequence[Gap] = ()) ->
         ties=sum(tally.state.ties for tally in tallies),
         lost_offsets=state.lost_offsets,
         suspects=confirming(tallies),
+        sweep_progress=round(checkpoint.share, 4) if checkpoint else float(sweep is not None),
+        sweep_seconds_left=round(checkpoint.left_us / SECOND, 1) if checkpoint and checkpoint.left_us else None,
         sweep_every_seconds=plan.sweep_every_us / SECOND if plan.sweep_every_us else None,
         sweep_duration_seconds=(sweep.ended - sweep.at) / SECOND if sweep else None,
         explanations=sweep.explanations if sweep else {},

@@ -78,6 +78,10 @@ class TableStatus(Struct, kw_only=True):
     """It awaits its first sweep, or the first since what is compared has changed."""
     warnings: list[str] = []
     """What costs the databases more than it should, and changes no verdict."""
+    sweep_progress: float = 0.0
+    """From 0 to 1: how much of the table the latest sweep has read."""
+    sweep_seconds_left: float | None = None
+    """An estimate, while a sweep is reading."""
     sweep_every_seconds: float | None = None
     sweep_duration_seconds: float | None = None
     explanations: dict[str, int] = {}

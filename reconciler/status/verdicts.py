@@ -68,7 +68,7 @@ def table_facts(status: TableStatus) -> list[tuple[str, str]]:
         ("Oldest finding", show_moment(status.oldest_divergence_at) if status.oldest_divergence_at else ""),
         ("Last change", show_moment(status.last_change_at) if status.last_change_at else "none seen"),
         ("Last sweep", swept),
-        ("Sweeping now", f"yes, with {counted(status.suspects, 'suspect')} to confirm" if status.sweeping else ""),
+        ("Sweeping now", _show_sweep(status) if status.sweeping else ""),
         ("Lost to retention", counted(status.lost_offsets, "record") if status.lost_offsets else ""),
         ("Ties", f"{counted(status.ties, 'change')} settled by version alone" if status.ties else ""),
         *(("Clock skew", _show_skew(*skew)) for skew in status.clock_skew_seconds.items()),
@@ -76,6 +76,25 @@ def table_facts(status: TableStatus) -> list[tuple[str, str]]:
         *(("Blind spot", spot) for spot in status.blind_spots),
     ]
     return [(name, fact) for name, fact in facts if fact]
+
+
+def show_sweep_progress(status: TableStatus) -> str:
+    """Such as "42% read, about 3m left". Empty unless a sweep is reading the table."""
+    if not (status.sweeping and 0 < status.sweep_progress < 1):
+        return ""
+    left = status.sweep_seconds_left
+    read = f"{int(100 * status.sweep_progress)}% read"
+    return read if left is None else f"{read}, about {show_time_left(left)} left"
+
+
+def show_time_left(seconds: float) -> str:
+    """An estimate, so minutes will do once there are several."""
+    step = 60 if seconds >= 120 else 1
+    return show_duration(max(1, round(seconds / step)) * step * SECOND)
+
+
+def _show_sweep(status: TableStatus) -> str:
+    return f"{show_sweep_progress(status) or 'yes'}, with {counted(status.suspects, 'suspect')} to confirm"
 
 
 def _show_skew(clock: str, seconds: int) -> str:

@@ -53,7 +53,7 @@ def _counters(pipeline: RunningPipeline, table: TableLedger, ledger: Ledger) -> 
         rejected=dict(health.rejected.get(name, {})) if health else {},
         looked_up_keys=lookups.keys,
         lookup_failures=lookups.failures,
-        sweep_failures=pipeline.sweeps.attempts[table.id].failures,
+        sweep_failures=pipeline.sweeps.failures(table.plan),
         latency_buckets=[sum(counts) for counts in zip(*(part.latency_counts for part in parts), strict=True)],
         latency_sum_s=sum(part.latency_sum_us for part in parts) / SECOND,
     )

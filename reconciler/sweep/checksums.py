@@ -51,6 +51,12 @@ class _Pair(NamedTuple):
 def obstacle(plan: Plan, can_hash: Iterable[Callable[[Column], bool]]) -> str | None:
     """Why the table must be pulled; None if it need not be. `can_hash` is the source's, then the warehouse's."""
     source, warehouse = sides = _sides(plan)
+    if not plan.key:
+        return "it has no key"
+    if plan.sweep_engine == "spark":
+        return "Spark reads every row"
+    if plan.scope_us is not None:
+        return "it has a scope"
     if source.deleted_when or warehouse.deleted_when:
         return "rows are marked as deleted"
     if not any(map(is_unique, sides)):

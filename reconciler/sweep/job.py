@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from reconciler.core.address import Address
-from reconciler.core.plan import Plan
+from reconciler.core.plan import Plan, Side
 from reconciler.sweep.windows import Window
 
 OnProgress: TypeAlias = Callable[[int, float], None]
@@ -19,6 +19,7 @@ class SweepJob(Struct, frozen=True):
     source: Address
     warehouse: Address
     work_dir: Path
+    """Sweeps whose directories have the same parent share each database's `max_rows_per_second`."""
     connections: int
     """To each database."""
     memory_limit: int
@@ -31,8 +32,14 @@ class SweepJob(Struct, frozen=True):
     resume: bytes = b""
     """From the last Checkpoint of a sweep that was cut short."""
 
+    @property
+    def sides(self) -> tuple[tuple[Address, Side], tuple[Address, Side]]:
+        """The source, then the warehouse."""
+        assert self.plan.source and self.plan.warehouse
+        return (self.source, self.plan.source), (self.warehouse, self.plan.warehouse)
+
     def share_of(self, rows: int) -> float:
         """A guess from the catalogues at how much of the sweep is done once so many rows are read."""
-        estimates = [side.table.estimated_rows or 0 for side in (self.plan.source, self.plan.warehouse) if side]
+        estimates = [side.table.estimated_rows or 0 for _, side in self.sides]
         expected = sum(estimate or max(estimates) for estimate in estimates)
         return min(rows / expected, 0.99) if expected else 0.0

@@ -1,5 +1,6 @@
 """A table's sweep, as the daemon and the `sweep` command both set it up."""
 
+import logging
 from contextlib import closing
 from pathlib import Path
 
@@ -7,17 +8,20 @@ from msgspec.structs import replace
 
 from reconciler.config import Config
 from reconciler.core.errors import ConfigError
-from reconciler.core.plan import Plan
 from reconciler.lookup.budget import ByteBudget
 from reconciler.plugins import open_database
+from reconciler.sweep.checksums import obstacle
 from reconciler.sweep.job import SweepJob
+from reconciler.sweep.schedule import Order
+from reconciler.sweep.sides import SideReader
+from reconciler.sweep.windows import Window
 
-MANY_SUSPECTS = 100_000
-"""More than this are confirmed by scanning again, not by look-ups."""
+log = logging.getLogger(__name__)
 
 
-def make_job(config: Config, plan: Plan, work_dir: Path, budget: ByteBudget) -> SweepJob:
+def make_job(config: Config, order: Order, work_dir: Path, budget: ByteBudget) -> SweepJob:
     """Blocks while a database that bills by the byte gives its estimate. Raises ReconcilerError."""
+    plan = order.plan
     pipeline = config.pipelines[plan.pipeline]
     if not (pipeline.source and pipeline.warehouse and plan.source and plan.warehouse):
         raise ConfigError(plan.error or "a sweep reads both databases; set source and warehouse")
@@ -26,10 +30,22 @@ def make_job(config: Config, plan: Plan, work_dir: Path, budget: ByteBudget) -> 
             budget.charge(database, side.table, side.columns)
     table = plan.source.table
     sweep = pipeline.settings_of(plan.table, table.name, f"{table.schema}.{table.name}").sweep
-    addresses = (pipeline.source.address, pipeline.warehouse.address)
-    job = SweepJob(plan, *addresses, work_dir, sweep.connections, sweep.memory_limit, spark=config.spark)
-    return replace(job, method=sweep.method, max_rows_per_second=sweep.max_rows_per_second)
-
-
-def confirm_wait_us(plan: Plan) -> int:
-    return plan.confirm_us + plan.lag_us
+    job = SweepJob(
+        replace(plan, sweep_engine="local") if order.recent else plan,
+        pipeline.source.address,
+        pipeline.warehouse.address,
+        work_dir,
+        sweep.connections,
+        sweep.memory_limit,
+        window=order.recent or Window(),
+        spark=config.spark,
+        method=sweep.method,
+        max_rows_per_second=sweep.max_rows_per_second,
+        last_suspect_share=order.last_suspect_share,
+        resume=order.resume,
+    )
+    if sweep.method == "checksum" and not order.recent:
+        hashers = (SideReader(job, address, side).can_hash for address, side in job.sides)
+        if reason := obstacle(plan, hashers):
+            log.warning("%s is pulled, though sweep.method is checksum: %s", plan.name, reason)
+    return job

@@ -31,11 +31,8 @@ class LocalScan:
     def __init__(
         self, job: SweepJob, totals: Totals, open_db: Callable[[], "DuckDBPyConnection"], progress: OnProgress
     ) -> None:
-        plan = job.plan
-        assert plan.source and plan.warehouse
         self._job, self._totals, self._open_db, self._progress = job, totals, open_db, progress
-        self._source = SideReader(job.source, plan.source, job.connections, job.max_rows_per_second)
-        self._warehouse = SideReader(job.warehouse, plan.warehouse, job.connections, job.max_rows_per_second)
+        self._source, self._warehouse = (SideReader(job, address, side) for address, side in job.sides)
         self._reader = RangeReader(job, self._source, self._warehouse)
         self._share: float | None = None
         self.indexed = False

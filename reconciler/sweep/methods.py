@@ -77,12 +77,10 @@ class RangeReader:
         self._job, self._plan, self._sides = job, job.plan, (source, warehouse)
         self._among = self._filters()
         self._formulas = None
-        if job.method != "pull" and not job.window and job.plan.scope_us is None:
-            if reason := checksums.obstacle(job.plan, (source.can_hash, warehouse.can_hash)):
-                level = logging.INFO if job.method == "checksum" else logging.DEBUG
-                log.log(level, "%s is pulled, with no checksums: %s", job.plan.name, reason)
-            else:
-                self._formulas = checksums.formulas(job.plan, Random())
+        if job.method != "pull" and not (
+            job.window or checksums.obstacle(job.plan, (source.can_hash, warehouse.can_hash))
+        ):
+            self._formulas = checksums.formulas(job.plan, Random())
         self._by_spans = len(job.plan.key) == 1 and all(side.side.key[0].kind is Kind.INT for side in self._sides)
         self._summing = self._worth_summing(job.last_suspect_share)
         self._narrowing, self._has_rows = bool(self._among), False

@@ -1,43 +1,37 @@
 """Holds the sweeps of one database to `sweep.max_rows_per_second`."""
 
+import fcntl
+import os
 import threading
 import time
+from hashlib import blake2b
 from typing import Final
 
 from reconciler.core.errors import ReconcilerError
+from reconciler.core.versions import SECOND
+from reconciler.sweep.job import SweepJob
 
 MAX_PAGE_ROWS: Final = 500_000
 
 _PAGES_PER_SECOND: Final = 5
+_MAX_AHEAD_S: Final = 600
+"""More means that the clock was set back."""
 
 
 class StoppedError(ReconcilerError):
     """Ends a read whose sweep is over."""
 
 
-class Allowance:
-    """One database's time, which all of its sweeps share. Any thread may reserve some."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._free_at = 0.0
-
-    def reserve(self, seconds: float, now: float) -> float:
-        """Returns when the reserved time ends. The read is over by now, so one page's time may lie in the past."""
-        with self._lock:
-            self._free_at = max(self._free_at, now - min(seconds, 1 / _PAGES_PER_SECOND)) + seconds
-            return self._free_at
-
-
-_allowances: dict[str, Allowance] = {}
-
-
 class Pacer:
-    """One sweep's `Pace` on one database."""
+    """One sweep's `Pace` on one database. Any thread may spend.
 
-    def __init__(self, database: str, rows_per_second: int | None, stopped: threading.Event) -> None:
-        self._allowance = _allowances.setdefault(database, Allowance())
-        self._rate, self._stopped = rows_per_second, stopped
+    Each pipeline's sweeps have a process, and several may read one database. So the time up to which the database's
+    allowance is spent is kept in a file.
+    """
+
+    def __init__(self, job: SweepJob, url: str, stopped: threading.Event) -> None:
+        self._rate, self._stopped = job.max_rows_per_second, stopped
+        self._path = job.work_dir.parent / f"{blake2b(url.encode(), digest_size=8).hexdigest()}.pace"
         self.rows = 0
 
     @property
@@ -46,7 +40,17 @@ class Pacer:
 
     def spend(self, rows: int) -> None:
         self.rows += rows
-        now = time.monotonic()
-        until = now if self._rate is None else self._allowance.reserve(rows / self._rate, now)
-        if self._stopped.wait(max(0.0, until - now)):
+        if self._stopped.wait(self._reserve(rows / self._rate) if self._rate and rows else 0):
             raise StoppedError("the sweep was stopped")
+
+    def _reserve(self, seconds: float) -> float:
+        """Returns how long to wait. The read is over by now, so up to one page's time may lie in the past."""
+        with open(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            now, spent_until = time.time(), int.from_bytes(file.read()) / SECOND
+            if spent_until > now + _MAX_AHEAD_S:
+                spent_until = now
+            spent_until = max(spent_until, now - min(seconds, 1 / _PAGES_PER_SECOND)) + seconds
+            file.seek(0)
+            file.write(round(spent_until * SECOND).to_bytes(8))
+        return max(0.0, spent_until - now)

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from reconciler.compare.union import open_side
 from reconciler.core.errors import ConfigError
 from reconciler.core.gaps import Gap
-from reconciler.core.plan import Side
 from reconciler.durations import now_us
 from reconciler.sweep.balance import key_gaps
 from reconciler.sweep.job import OnProgress, SweepJob
@@ -54,14 +53,14 @@ def scan_table(job: SweepJob, progress: OnProgress) -> Generator[Found, None, No
         with closing(_scan_on_spark(job, totals.began, progress) if on_spark else local.pieces()) as pieces:
             for found in add_up(plan, totals, pieces, open_db, bool(job.window)):
                 if isinstance(found, Swept):
-                    found.gaps += _key_gaps(job, plan.source, plan.warehouse)
+                    found.gaps += _key_gaps(job)
                     found.indexed = local.indexed
                 yield found
 
 
-def _key_gaps(job: SweepJob, source: Side, warehouse: Side) -> tuple[Gap, ...]:
+def _key_gaps(job: SweepJob) -> tuple[Gap, ...]:
     gaps: tuple[Gap, ...] = ()
-    for name, address, side in (("source", job.source, source), ("warehouse", job.warehouse, warehouse)):
+    for name, (address, side) in zip(("source", "warehouse"), job.sides, strict=True):
         with closing(open_side(address, side)) as database:
             gaps += key_gaps(job.plan, name, database, side)
     return gaps
@@ -75,7 +74,7 @@ def _scan_on_spark(job: SweepJob, began: int, progress: OnProgress) -> Generator
     buckets = Buckets(
         partial(comparison_of, job.plan), job.source, job.warehouse, job.connections, job.memory_limit, job.work_dir
     )
-    run = BucketRun(buckets, job.spark)
+    run = BucketRun(replace(buckets, max_rows_per_second=job.max_rows_per_second), job.spark)
     work = partial(find_suspects, job.plan, job.window, began)
     for piece in run.results(work, lambda rows: progress(rows, job.share_of(rows)), first=(Counts,)):
         if isinstance(piece, list) and not run.ordered:

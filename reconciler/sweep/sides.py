@@ -14,6 +14,7 @@ from reconciler.core.catalogue import Column, Part, Table
 from reconciler.core.plan import Side
 from reconciler.core.protocols import Billed
 from reconciler.core.ranges import BucketSum, Checksummed, Formula, HashBuckets, Interval, Ranged, Spans
+from reconciler.sweep.job import SweepJob
 from reconciler.sweep.pacing import Pacer
 
 if TYPE_CHECKING:
@@ -39,18 +40,18 @@ class _Member(NamedTuple):
 class SideReader:
     """Any thread may call it. A call waits for one of `connections`."""
 
-    def __init__(self, address: Address, side: Side, connections: int, rate: int | None) -> None:
+    def __init__(self, job: SweepJob, address: Address, side: Side) -> None:
         self.side, table = side, side.table
-        self._address, self._limit, self.paced = address, connections, rate is not None
+        self._address, self._limit, self.paced = address, job.connections, job.max_rows_per_second is not None
         self._stopped = threading.Event()
         self._first = Connections(address)
         self._idle: LifoQueue[Connections] = LifoQueue()
-        for one in (*(Connections(address) for _ in range(connections - 1)), self._first):
+        for one in (*(Connections(address) for _ in range(job.connections - 1)), self._first):
             self._idle.put(one)
         urls = {shard.name: shard.url for shard in address.others}
-        self.pace = Pacer(address.url, rate, self._stopped)
+        self.pace = Pacer(job, address.url, self._stopped)
         self._members = [
-            _Member(table.part(part), Pacer(urls.get(part.server, address.url), rate, self._stopped), part)
+            _Member(table.part(part), Pacer(job, urls.get(part.server, address.url), self._stopped), part)
             for part in table.parts
         ] or [_Member(table, self.pace)]
 

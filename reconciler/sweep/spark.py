@@ -56,6 +56,8 @@ class Buckets(Struct, frozen=True):
     """Of each task."""
     work_dir: Path | None = None
     """For a local master's files."""
+    max_rows_per_second: int | None = None
+    """Of this run alone. Each connection has an equal share."""
 
 
 class BucketRun:
@@ -153,13 +155,22 @@ def _scan(
         spool = buckets.make_comparison(db).spools[which]
         database = stack.enter_context(closing(open_side(getattr(buckets, which), spool.side)))
         batches = (batch for part in parts for batch in database.scan(spool.side.table, spool.side.columns, part))
-        for rows in gathered(batches):
+        rate = buckets.max_rows_per_second
+        for rows in gathered(_paced(batches, rate / buckets.connections) if rate else batches):
             read.add(rows.num_rows)
             for bucket, some in _by_bucket(db, spool, rows, count):
                 sink = pa.BufferOutputStream()
                 with pa.ipc.new_stream(sink, some.schema) as writer:
                     writer.write_table(some)
                 yield bucket, (which, sink.getvalue().to_pybytes())
+
+
+def _paced(batches: Iterable[pa.RecordBatch], rows_per_second: float) -> Iterator[pa.RecordBatch]:
+    free_at = time.monotonic()
+    for batch in batches:
+        free_at = max(free_at + batch.num_rows / rows_per_second, time.monotonic())
+        time.sleep(max(0.0, free_at - time.monotonic()))
+        yield batch
 
 
 def _by_bucket(db: DuckDBPyConnection, spool: Spool, rows: pa.Table, count: int) -> Iterator[tuple[int, pa.Table]]:

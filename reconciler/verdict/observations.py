@@ -116,6 +116,8 @@ class Checkpoint(_Observation, tag=20):
     """Of the sweep that is done."""
     resume: bytes = b""
     """What the sweep needs to go on from here. Empty if it would have to begin again."""
+    left_us: int = 0
+    """How long the rest is likely to take; 0 if that is not known."""
 
 
 class SweptRecent(_Observation, tag=21):

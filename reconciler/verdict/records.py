@@ -16,7 +16,7 @@ from msgspec import Struct
 from reconciler.core.gaps import Gap
 from reconciler.core.plan import Plan
 from reconciler.core.versions import ABSENT, SECOND, UNKNOWN, Version
-from reconciler.verdict.observations import RowImage, SinkOffsets, Truncate
+from reconciler.verdict.observations import Checkpoint, RowImage, SinkOffsets, Truncate
 
 # Plain integers, because the hot path reads an enum's member several times slower.
 SYNCED, IN_FLIGHT, UNVERIFIED, MISSING, STALE, EXTRA, DIFFERS, DUPLICATE = range(8)
@@ -194,6 +194,8 @@ class LastSweep(Struct, omit_defaults=True):
     warehouse_rows: int
     explanations: dict[str, int] = {}
     gaps: tuple[Gap, ...] = ()
+    suspects: int | None = None
+    indexed: bool = False
 
 
 class RowCountDifference(Struct, omit_defaults=True):
@@ -233,6 +235,10 @@ class TableState(Struct, omit_defaults=True):
     lost_offsets: int = 0
     sweep: LastSweep | None = None
     sweep_wanted_at: int = 0
+    checkpoint: Checkpoint | None = None
+    """Of a sweep that is under way, or was cut short."""
+    recent_until: int = 0
+    """Rows that were updated before this time have had their sweep of recent rows."""
     row_gap: RowCountDifference | None = None
     walks: list[Walk] = []
     lost_until: int = 0

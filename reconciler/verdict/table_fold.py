@@ -99,9 +99,11 @@ def swept(table: WatchedTable, sweep: Swept) -> None:
     elif state.sweep is not None or table.plan.topic is not None:
         # The first sweep of a table with no topic has no earlier finding to heal.
         _start(table, Walk("heal", sweep.at))
+    counts = sweep.source_rows, sweep.warehouse_rows
     state.sweep = LastSweep(
-        sweep.at, sweep.ended, sweep.source_rows, sweep.warehouse_rows, sweep.explanations, sweep.gaps
+        sweep.at, sweep.ended, *counts, sweep.explanations, sweep.gaps, suspects=sweep.suspects, indexed=sweep.indexed
     )
+    state.checkpoint = None
     if state.sweep_wanted_at <= sweep.at:
         state.sweep_wanted_at = 0
 

@@ -136,6 +136,8 @@ OF_STATUS: tuple[Metric[TableStatus], ...] = (
     _single("source_rows", "Rows in the source at the last full sweep.", lambda s: s.source_rows),
     _single("warehouse_rows", "Rows in the warehouse at the last full sweep.", lambda s: s.warehouse_rows),
     _single("sweeping", "1 while a sweep is asked for, running or confirming.", lambda s: s.sweeping),
+    _single("sweep_progress", "The share of the table that the latest sweep has read.", lambda s: s.sweep_progress),
+    _single("sweep_remaining_seconds", "An estimate, while a sweep is reading.", lambda s: s.sweep_seconds_left),
     _single("sweep_interval_seconds", "The time between scheduled sweeps.", lambda s: s.sweep_every_seconds),
     _moment("sweep_success_timestamp_seconds", "When the last full sweep ended.", lambda s: s.swept_at),
     _single("sweep_duration_seconds", "How long the last full sweep took.", lambda s: s.sweep_duration_seconds),

@@ -17,7 +17,7 @@ BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
         *(stream.stream, stream.latency, scale.pending, scale.findings, cluster.cluster),
-        *(sweep.sweep, sweep.large_sweep, report.report),
+        *(sweep.sweep, sweep.slow_sweep, sweep.sweep_cost, sweep.large_sweep, report.report),
     )
 }
 

@@ -228,8 +228,9 @@ class Scanner(Databases):
         super().__init__(world, random, clock)
         self._results, self._ends_at = [], 0
 
-    def start(self, plan):
+    def start(self, order):
         now, random, ordered = self._clock(), self._random, self._setup.ordered
+        plan, self._task = order.plan, order.task
         if self._setup.is_out("warehouse", now) or self._setup.is_out("source", now):
             self._results, self._ends_at = [DatabaseError("a database is down")], now
             return
@@ -247,7 +248,7 @@ class Scanner(Databases):
         self._ends_at = ended
 
     def take(self):
-        return self._results.pop(0) if self._results and self._ends_at <= self._clock() else None
+        return (self._task, self._results.pop(0)) if self._results and self._ends_at <= self._clock() else None
 
 
 class SourceReader(Databases):

@@ -57,3 +57,22 @@ def fill_orders(mysql, postgres, source, warehouse, table="orders"):
         (postgres, "id int, updated_at timestamp", warehouse),
     ):
         fill(database, table, columns, [row if isinstance(row, tuple) else (row, NOON) for row in rows])
+
+
+def fill_counted(mysql, postgres, rows, table="orders", index=""):
+    """Ids from 1, each updated so many seconds into 2025. Both sides have a primary key, and perhaps an `index`."""
+    mysql.execute(f"""
+        CREATE TABLE {table} (id int PRIMARY KEY, updated_at datetime(6)); SET cte_max_recursion_depth = {rows};
+        INSERT INTO {table} WITH RECURSIVE ids (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM ids WHERE n < {rows})
+        SELECT n, TIMESTAMP '2025-01-01 00:00:00' + INTERVAL n SECOND FROM ids; ANALYZE TABLE {table}""")
+    postgres.execute(f"""
+        CREATE TABLE {table} (id int PRIMARY KEY, updated_at timestamp);
+        INSERT INTO {table} SELECT n, TIMESTAMP '2025-01-01' + n * INTERVAL '1 second'
+        FROM generate_series(1, {rows}) n; ANALYZE {table}""")
+    for database in (mysql, postgres) if index else ():
+        database.execute(f"CREATE INDEX {table}_{index} ON {table} ({index})")
+
+
+def rows_read(mysql):
+    """By the whole server, which serves one test at a time."""
+    return int(mysql.query("SHOW GLOBAL STATUS LIKE 'Innodb_rows_read'")[0][1])

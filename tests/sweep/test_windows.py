@@ -5,30 +5,19 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from reconciler.sweep.methods import RangeReader
-from tests.sweep.sweeping import fill
+from tests.sweep.sweeping import fill, fill_counted, rows_read
 
 START = datetime(2025, 1, 1)
 ROWS = 100_000
 
 
-def rows_read(mysql):
-    """By the whole server, which serves one test at a time."""
-    return int(mysql.query("SHOW GLOBAL STATUS LIKE 'Innodb_rows_read'")[0][1])
-
-
 def test_an_index_serves_a_window_and_a_row_in_it_on_one_side_is_stale(local, mysql, postgres, reads):
-    mysql.execute(f"""
-        CREATE TABLE orders (id int PRIMARY KEY, updated_at datetime(6), KEY (updated_at));
-        SET cte_max_recursion_depth = {ROWS};
-        INSERT INTO orders WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {ROWS})
-        SELECT n, TIMESTAMP '{START}' + INTERVAL n SECOND FROM numbers; ANALYZE TABLE orders""")
+    fill_counted(mysql, postgres, ROWS, index="updated_at")
     postgres.execute(f"""
-        CREATE TABLE orders AS SELECT n AS id, TIMESTAMP '{START}' + n * INTERVAL '1 second' AS updated_at
-        FROM generate_series(1, {ROWS}) n;
+        ALTER TABLE orders DROP CONSTRAINT orders_pkey; CREATE INDEX ON orders (id);
         UPDATE orders SET updated_at = '2020-01-01' WHERE id IN (50001, 7);
         UPDATE orders SET updated_at = '{START + timedelta(seconds=50_050)}' WHERE id = 8;
-        INSERT INTO orders VALUES (50002, '2020-01-01'); DELETE FROM orders WHERE id = 50003;
-        CREATE INDEX ON orders (id); CREATE INDEX ON orders (updated_at)""")
+        INSERT INTO orders VALUES (50002, '2020-01-01'); DELETE FROM orders WHERE id = 50003""")
     since, until = (f"{START + timedelta(seconds=n):%Y-%m-%dT%H:%M:%S}Z" for n in (50_000, 50_100))
     before = rows_read(mysql)
     outcome = local(mysql, postgres, "--since", since, "--until", until)

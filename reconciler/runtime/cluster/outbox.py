@@ -15,7 +15,7 @@ from reconciler.runtime.cluster.messages import Item, Parcel, Run
 from reconciler.stream.partitions import PartitionLane
 from reconciler.stream.survey import Partition
 from reconciler.stream.timeline import Lane, Timeline
-from reconciler.verdict.observations import Ack, Change, Observation, Reading, Swept
+from reconciler.verdict.observations import Ack, Change, Checkpoint, Observation, Reading, Swept, SweptRecent
 
 _AT = attrgetter("at")
 
@@ -50,8 +50,8 @@ class Outbox(Timeline):
                 for shard in range(self._shards):
                     parcels[shard].append(observation)
         for shard, parcel in parcels.items():
-            # Shard 0 schedules the sweeps, so it hears of one's end only when the other shards have been told.
-            last = shard == 0 and isinstance(parcel[0], Swept)
+            # Shard 0 schedules the sweeps, so it hears how far one has come only when the other shards have been told.
+            last = shard == 0 and isinstance(parcel[0], Swept | SweptRecent | Checkpoint)
             (self._last if last else self._items[shard]).append(Parcel(until, parcel))
         if until:
             self._parcels.append((until, len(observations)))
