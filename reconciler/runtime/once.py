@@ -124,7 +124,7 @@ class OneSweep:
         time.sleep(min(max(seconds, _TICK_US / SECOND / 2), _LONGEST_PAUSE_S))
 
     def _status(self, table: TableLedger) -> TableStatus:
-        status = summarise(table.plan, [Tally(table.state, oldest_findings(table.store, table))])
+        status = summarise(table.plan, [Tally(table.state, oldest_findings(table))])
         error = table.plan.error or self._errors.get(table.id)
         return replace(
             status,

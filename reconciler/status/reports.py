@@ -73,7 +73,7 @@ class Reporter:
     def _tally(self, table: TableLedger, before: _Counted | None) -> Tally:
         if before is None or before.revision != table.revision:
             same_findings = before is not None and before.listed == table.listed
-            oldest = before.tally.oldest if before and same_findings else oldest_findings(table.store, table)
+            oldest = before.tally.oldest if before and same_findings else oldest_findings(table)
             before = _Counted(table.revision, table.listed, Tally(_shown(table.state), oldest))
         self._counted[table] = before
         return before.tally

@@ -10,7 +10,6 @@ from reconciler.core.gaps import Gap
 from reconciler.core.plan import Plan
 from reconciler.core.versions import SECOND, show
 from reconciler.ledger import layout
-from reconciler.ledger.store import Store
 from reconciler.ledger.tables import TableLedger
 from reconciler.status.gaps import gaps_and_blind_spots, stored_gaps
 from reconciler.status.types import TableStatus
@@ -27,14 +26,13 @@ class Tally(Struct):
     """The first findings that are not muted, each with its `since`."""
 
 
-def oldest_findings(store: Store, table: TableLedger) -> list[tuple[int, keys.Key]]:
+def oldest_findings(table: TableLedger) -> list[tuple[int, keys.Key]]:
+    """For the thread that folds."""
     found = []
     for lane in table.state.counts:
         listed = layout.listed(lane)
         if listed and listed[0] in FINDINGS and not listed[2]:
-            start = layout.lane_prefix(table.indexes, lane)
-            for entry, _ in store.scan(start, layout.after(start), SAMPLE_KEYS):
-                found.append((int.from_bytes(entry[layout.TIME_AT : layout.KEY_AT]), layout.key_of(entry)))
+            found += [(layout.time_of(entry), layout.key_of(entry)) for entry in table.first_entries(lane, SAMPLE_KEYS)]
     return sorted(found)[:SAMPLE_KEYS]
 
 

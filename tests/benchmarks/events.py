@@ -37,9 +37,9 @@ class Topics:
             self._produce(self.acks, ack, key, n, ms + ack_delay_ms)
         return key_id
 
-    def fill(self, keys, acked=True):
+    def fill(self, keys, acked=True, per_second=EVENTS_PER_SECOND):
         """One change for each key, in the recent past. Returns the number of events."""
-        step_us = 1_000_000 // EVENTS_PER_SECOND
+        step_us = 1_000_000 // per_second
         start = time.time_ns() // 1000 - keys * step_us - 10_000_000
         for n in range(keys):
             self.send(n, start + n * step_us, acked)

@@ -199,7 +199,7 @@ class Scenario:
         return {int(found.key[0]): f"{found.state} {found.cause}" for _, found in matches}
 
     def status(self):
-        return summarise(self.plan, [Tally(self.table.state, oldest_findings(self.shard.store, self.table))])
+        return summarise(self.plan, [Tally(self.table.state, oldest_findings(self.table))])
 
     def _read(self, key, both):
         part = keys.decode(key)[0]
