@@ -142,6 +142,8 @@ def _options(cache_bytes: int, buffer_bytes: int) -> rocksdict.Options:
     options.set_compression_per_level([rocksdict.DBCompressionType.none(), rocksdict.DBCompressionType.lz4()])
     options.set_write_buffer_size(buffer_bytes)
     options.set_max_write_buffer_number(2)
+    # A file's filter and index must fit in one shard of the cache, or each read loads them again.
+    options.set_target_file_size_base(8 * 2**20)
     options.set_level_zero_file_num_compaction_trigger(8)
     options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_memtable_whole_key_filtering(True)

@@ -15,7 +15,8 @@ from reconciler.runtime.cluster import messages
 from reconciler.runtime.cluster.changelog import Replica
 from reconciler.runtime.cluster.topics import Topics
 from reconciler.stream.partitions import Bookmark
-from tests.core.scenario import Scenario, audit, make_plan
+from reconciler.verdict.observations import Mute
+from tests.core.scenario import Scenario, audit, encoded, make_plan
 from tests.formats import samples
 
 TOPICS_1 = json.loads((samples.HERE / "topics-1.json").read_text())
@@ -53,6 +54,17 @@ def test_a_ledger_of_format_1_opens_whole_and_goes_on(tmp_path):
         shop.warehouse = dict.fromkeys(samples.PARKED_KEYS[1:], 3)
         shop.wait(150)
         assert shop.findings() == {samples.PARKED_KEYS[0]: "missing not_loaded"}
+
+
+def test_a_ledger_of_format_1_gets_the_current_number_and_is_converted_as_it_changes(tmp_path):
+    with closing(RocksStore(shutil.copytree(samples.HERE / "ledger-1", tmp_path / "ledger"))) as store:
+        assert store.get([layout.VERSION_KEY]) == [b"%d" % layout.FORMAT_VERSION]
+        shop = reopened(store, **samples.SETTINGS)
+        before = shop.findings()
+        shop.tell(Mute, (encoded(3),), shop.now + 10**9, "later")
+        shop.restart()
+        audit(shop.shard)
+        assert (shop.story(3).mute_reason, shop.findings().keys()) == ("later", before.keys() - {3})
 
 
 def test_a_newer_ledger_is_refused_and_left_alone(tmp_path):

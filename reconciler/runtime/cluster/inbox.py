@@ -81,7 +81,7 @@ class PipelineInbox:
         self.heard_at = 0
         self._acks_told = notes.pop("acks_told", None) is not None
         self._lanes = {lane: _Lane(*msgspec.msgpack.decode(value)) for lane, value in notes.items()}
-        self._stirred: dict[str, _Lane] = {}
+        self._unreleased: dict[str, _Lane] = {}
         self._marks: list[tuple[int, Mark] | None] = [None] * slots
         self._notices: list[Observation] = []
         self._held: deque[tuple[int, int]] = deque()
@@ -123,14 +123,14 @@ class PipelineInbox:
             self._acks_told = True
             ready += [MissedRecords(acks_from - 1, table, acks=True) for table in self._tables(ready)]
             ready.append(Note(frontier, f"{self._prefix}acks_told", b"1"))
-        before = {name: len(lane.offsets) for name, lane in self._stirred.items()}
-        ready += self.timeline.release(self._stirred.values(), frontier)[0]
+        before = {name: len(lane.offsets) for name, lane in self._unreleased.items()}
+        ready += self.timeline.release(self._unreleased.values(), frontier)[0]
         for name, waiting in before.items():
-            lane = self._stirred[name]
+            lane = self._unreleased[name]
             if len(lane.offsets) < waiting:
                 ready.append(self._bookmark(name, lane))
             if not lane.offsets:
-                del self._stirred[name]
+                del self._unreleased[name]
         while self._held and self._held[0][1] <= frontier:
             self._held.popleft()
         if not abandoned and frontier > self._shard.clocks.get(self._name, 0):
@@ -144,7 +144,7 @@ class PipelineInbox:
             return 0
         if run.rewound and batch_offset > lane.rewound_at:
             lane = self._lanes[run.lane] = _Lane(0, batch_offset)
-            self._stirred.pop(run.lane, None)
+            self._unreleased.pop(run.lane, None)
             self._notices.append(self._bookmark(run.lane, lane))
         seen = bisect_left(run.offsets, lane.next_offset)
         lane.next_offset = max(lane.next_offset, run.next_offset)
@@ -158,7 +158,7 @@ class PipelineInbox:
             observation.at = lane.observations[-1].at
         lane.observations += observations
         lane.offsets += run.offsets[seen:]
-        self._stirred[run.lane] = lane
+        self._unreleased[run.lane] = lane
         return max(observations[-1].at, 1)
 
     def _notice(self, item: Parcel | Listing, catalogue: int, now: int) -> None:
