@@ -157,10 +157,12 @@ class TrendStore:
         if now - before.at < SECOND:
             return f"{began}. It is too early to say whether they grow."
         lately = f"the last {show_duration((now - before.at) // SECOND * SECOND)}"
-        if before.diff_count == status.diff_count:
-            return f"{began}, and are steady: {status.diff_count:,} now, as at the start of {lately}."
-        direction = "growing" if status.diff_count > before.diff_count else "shrinking"
-        return f"{began}, and are {direction}: from {before.diff_count:,} to {status.diff_count:,} in {lately}."
+        peak = max(sample.diff_count for sample in samples if sample.at >= before.at)
+        if status.diff_count < peak:
+            return f"{began}, and are shrinking: from {peak:,} to {status.diff_count:,} in {lately}."
+        if status.diff_count > before.diff_count:
+            return f"{began}, and are growing: from {before.diff_count:,} to {status.diff_count:,} in {lately}."
+        return f"{began}, and are steady: {status.diff_count:,} now, as at the start of {lately}."
 
     def _merged(self, status: TableStatus, since: int, now: int) -> list[Sample]:
         merged = [Sample(now, status.diff_count, status.in_flight)] if verdicts.is_counted(status) else []

@@ -58,6 +58,13 @@ def test_the_sentence_says_whether_findings_grow(tmp_path, earlier, now, words):
     assert words in store.sentence(orders(now), START + 10 * MINUTE)
 
 
+def test_findings_that_have_passed_their_peak_are_shrinking(tmp_path):
+    store = TrendStore(tmp_path)
+    store.record([orders(0)], START)
+    store.record([orders(9)], START + 2 * MINUTE)
+    assert "shrinking: from 9 to 1" in store.sentence(orders(1), START + 5 * MINUTE)
+
+
 def test_a_young_daemon_gets_a_short_span(tmp_path):
     store = TrendStore(tmp_path)
     assert store.shortest_span(START) == "20m" and list(tmp_path.iterdir()) == []
