@@ -4,6 +4,8 @@ import time
 from contextlib import contextmanager
 from statistics import median, quantiles
 
+from reconciler.durations import now_us
+from reconciler.history.trend import SLOTS, SPANS_US, TrendStore
 from tests.benchmarks.events import Topics
 from tests.benchmarks.orders import fill_mysql, fill_postgres
 from tests.benchmarks.processes import Unwatched, peak_megabytes
@@ -57,9 +59,19 @@ def with_findings(bench, tables):
         with Unwatched(bench.directory(), **settings, lookups={"max_keys_per_minute": 10**7}) as daemon:
             daemon.wait(lambda: count_findings(daemon) == tables * FINDINGS_PER_TABLE, "every finding", 3600)
             daemon.stop()
+            fill_trend(daemon.directory / "state", tables)
             del daemon.config["pipelines"]["shop"]["lookups"]
             daemon.start()
             yield daemon
+
+
+def fill_trend(state_dir, tables):
+    """As after a week with findings in every table."""
+    store, now = TrendStore(state_dir), now_us()
+    for step in (span // SLOTS for span in SPANS_US.values()):
+        slots = range(now // step - SLOTS, now // step)
+        store.add([(step, s, b"shop.t%d" % n, s * step, 1 + s % 999, 0) for s in slots for n in range(tables)])
+    print(f"  a full trend takes {(state_dir / 'trend.db').stat().st_size / 10**6:.1f} MB")
 
 
 def count_findings(daemon):
@@ -68,12 +80,14 @@ def count_findings(daemon):
 
 
 def time_requests(daemon):
-    late = daemon.ask("/api/v1/stuck?table=shop.t99").json["next"]
+    late = daemon.ask(f"/api/v1/stuck?table={max(daemon.tables())}").json["next"]
     paths = {
         "a scrape": "/metrics",
         "the first page of stuck": "/api/v1/stuck",
         "a late page": f"/api/v1/stuck?after={late}",
         "a page of one table": "/api/v1/stuck?table=shop.t7",
+        "the front page": "/",
+        "a table's page": "/?table=shop.t7",
     }
     for label, sweeping in (("between sweeps", False), ("during a sweep", True)):
         rounds = [[timed(daemon, path, sweeping) for path in paths.values()] for _ in range(REQUESTS)]
