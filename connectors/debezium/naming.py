@@ -36,10 +36,13 @@ class TableNames:
         self._converter, self._prefix = converter, settings.added_prefix
         self._is_json = isinstance(converter, JsonConverter)
         self._tombstones_delete = settings.bare_tombstones
+        self._origin_field = settings.origin_field
 
     def table_of(self, key: bytes | None, value: bytes | None) -> TableName | None:
         if value is None:
             if self._tombstones_delete:
+                if name := self._by_origin(key):
+                    return name
                 fix = "set the unwrapping transform's delete.tombstone.handling.mode to rewrite"
                 raise UndecodableError(f"a tombstone names no table; {fix}", "no_table")
             return None  # The delete before it named the table.
@@ -63,7 +66,15 @@ class TableNames:
             return name
         if enveloped or is_notice(open_message(self._converter, key, "key", "bad_key")[0], record):
             return None  # A logical message, a heartbeat or a transaction marker.
+        if name := self._by_origin(key):
+            self._tombstones_delete |= "__deleted" not in record
+            return name
         raise UndecodableError(f"the record names no table; {_FIX}", "no_table")
+
+    def _by_origin(self, key: bytes | None) -> TableName | None:
+        fields = open_message(self._converter, key, "key", "bad_key")[0]
+        origin = fields.get(self._origin_field) if type(fields) is dict else None
+        return TableName("", "", "", origin) if type(origin) is str else None
 
 
 def _source(fields: dict[str, Any], prefix: str) -> _Source:

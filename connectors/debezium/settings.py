@@ -44,6 +44,8 @@ class Settings:
     added_prefix: str
     """Of the fields that unwrapping adds."""
     op_field: str
+    origin_field: str
+    """What ByLogicalTableRouter adds to the key."""
     delimiter: str
     """Joins the names of a flattened path."""
     topic_prefix: str | None
@@ -55,7 +57,8 @@ class Settings:
         config = {name: str(value).strip() for name, value in given.items()}
         whole = "connector.class" in config
         modes = {name: _mode(config, name, whole) for name in _MODES}
-        unwrap = _unwrap(config)
+        unwrap = _transform(config, _UNWRAPS)
+        router = _transform(config, ("ByLogicalTableRouter",))
         deletes = unwrap.get("delete.tombstone.handling.mode") or unwrap.get("delete.handling.mode", "tombstone")
         added = dict(_added_field(field) for field in unwrap.get("add.fields", "").split(","))
         return cls(
@@ -71,6 +74,7 @@ class Settings:
             bare_tombstones=bool(unwrap) and not deletes.startswith("rewrite"),
             added_prefix=unwrap.get("add.fields.prefix", "__"),
             op_field=unwrap.get("add.fields.prefix", "__") + added.get("op", "op"),
+            origin_field=router.get("key.field.name") or "__dbz__physicalTableIdentifier",
             delimiter=unwrap.get("flatten.struct.delimiter", "_"),
             topic_prefix=config.get("topic.prefix") or config.get("database.server.name"),
             heartbeat_prefix=config.get("topic.heartbeat.prefix")
@@ -94,11 +98,11 @@ def _money_digits(text: str) -> int:
     return int(text)
 
 
-def _unwrap(config: Mapping[str, str]) -> dict[str, str]:
-    """The settings of the transform that unwraps records, whatever its alias; empty if there is none."""
+def _transform(config: Mapping[str, str], classes: tuple[str, ...]) -> dict[str, str]:
+    """The settings of the first transform of these classes, whatever its alias; empty if there is none."""
     for alias in config.get("transforms", "").split(","):
         prefix = f"transforms.{alias.strip()}."
-        if config.get(prefix + "type", "").endswith(_UNWRAPS):
+        if config.get(prefix + "type", "").endswith(classes):
             return {name.removeprefix(prefix): value for name, value in config.items() if name.startswith(prefix)}
     return {}
 

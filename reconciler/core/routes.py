@@ -102,6 +102,8 @@ class TableName(NamedTuple):
     schema: str
     """The database, on MySQL and MongoDB. Empty if events do not say."""
     table: str
+    origin: str | None = None
+    """What a router put into the key to tell merged tables apart, for a record that does not name its table."""
 
 
 @runtime_checkable

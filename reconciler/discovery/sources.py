@@ -157,7 +157,7 @@ class _Lister:
         while tables:
             own_routes: defaultdict[str, list[str]] = defaultdict(list)
             for table in tables:
-                self._adopt_descendants(table, table)
+                self._adopt_descendants(table, table, self._is_sent_as_root(table))
                 if reason := self._left_out_by_config(table) or self._left_out_by_pipeline(table):
                     listing.unwatched.append((table, reason))
                 elif table.holds_rows or any(d.holds_rows for d in table.descendants) or not table.separated:
@@ -182,14 +182,30 @@ class _Lister:
             facts=self._facts.about(table, self._index),
         )
 
-    def _adopt_descendants(self, root: SourceTable, parent: SourceTable) -> None:
+    def _is_sent_as_root(self, root: SourceTable) -> bool:
+        """Whether the pipeline sends its partitions' changes under the root's name.
+
+        A connector that lists a root and none of its partitions relies on a publication that does so.
+        """
+
+        def none_carried(schema: str, name: str) -> bool:
+            assert root.described is not None
+            return all(
+                self._facts.about(replace(root.described, schema=child.schema, name=child.name), self._index).left_out
+                and none_carried(child.schema, child.name)
+                for child in self._children.get((schema, name), ())
+            )
+
+        return self._facts.names_root or (not root.facts.left_out and none_carried(root.schema, root.table))
+
+    def _adopt_descendants(self, root: SourceTable, parent: SourceTable, sent_as_root: bool) -> None:
         assert root.described is not None
         children = self._children.get((parent.schema, parent.table), ())
         parent.holds_rows &= not any(child.is_partition for child in children)
         for child in children:
             entry = self._entry(replace(root.described, schema=child.schema, name=child.name))
             entry.holds_rows = child.holds_rows
-            if child.is_partition and self._facts.names_root:
+            if child.is_partition and sent_as_root:
                 entry.facts = TableFacts()
             if self._is_separate(child, entry, root):
                 root.separated.append(child)
@@ -197,7 +213,7 @@ class _Lister:
             if not self._sets(entry, root, "topic"):
                 entry.settings = root.settings
             root.descendants.append(entry)
-            self._adopt_descendants(root, entry)
+            self._adopt_descendants(root, entry, sent_as_root)
 
     def _is_separate(self, child: Descendant, entry: SourceTable, root: SourceTable) -> bool:
         pipeline = self._pipeline
@@ -205,6 +221,8 @@ class _Lister:
             return (child.schema, child.name) in self._chosen or matches(pipeline.exclude, *entry.names)
         if self._sets(entry, root, "warehouse_table"):
             return entry.target(pipeline) != root.target(pipeline)
+        if entry.holds_rows and entry.facts.left_out and not root.facts.left_out:
+            return True
         if not entry.holds_rows or not entry.facts.warehouse_table:
             return False
         return not root.has_configured_target(pipeline) and entry.facts.warehouse_table != root.target(pipeline)

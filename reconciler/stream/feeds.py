@@ -133,6 +133,8 @@ class Topic:
 
     def _find(self, name: Any) -> Feed | None:
         """A schema that the record or the config does not give matches any."""
+        if name.origin is not None:
+            return self._find_by_origin(name)
         feeds = self._by_table.get(name.table, [])
         feeds = [feed for feed in feeds if not name.schema or feed.member.schema in ("", name.schema)]
         of_server = [feed for feed in feeds if feed.member.server == name.server]
@@ -147,6 +149,18 @@ class Topic:
             self._found[name] = feed
             if feed is None:
                 self._on_unknown(name)
+        return feed
+
+    def _find_by_origin(self, name: TableName) -> Feed:
+        feed = _alike([feed for feed in self.feeds if feed.member.origin == name.origin]) or self._unnamed
+        if feed is None:
+            raise UndecodableError(
+                f"the record names no table, and no watched table has its origin {name.origin!r:.100}; "
+                "add table to the add.fields of the unwrapping transform",
+                "no_table",
+            )
+        if len(self._found) < MAX_NAMES_PER_TOPIC:
+            self._found[name] = feed
         return feed
 
 

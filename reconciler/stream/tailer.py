@@ -115,7 +115,7 @@ class Tailer:
 
     def _note_unknown(self, name: TableName) -> None:
         """It is most often a table that the config leaves out, and else one that discovery has yet to find."""
-        self.rejections.add_kind(None, ".".join(name))
+        self.rejections.add_kind(None, ".".join(filter(None, name)))
 
     def turn(self, timeline: Timeline, now: int) -> tuple[list[Observation], int]:
         """Reads what has come. Returns what is ready to fold, and the time up to which that is everything."""

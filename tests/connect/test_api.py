@@ -3,6 +3,7 @@ from contextlib import closing
 import pytest
 
 from reconciler.config import parse_config
+from reconciler.core.catalogue import Table
 from reconciler.core.errors import ConfigError, UnavailableError
 from reconciler.discovery.connect.api import ConnectApi
 from reconciler.discovery.connect.reading import read_connect
@@ -95,6 +96,12 @@ def test_connect_supplies_settings_and_the_file_wins(stand_in):
         "loaders",
     )
     assert (found.debezium["topic.prefix"], found.debezium["time.precision.mode"]) == ("x", "connect")
+
+
+def test_the_file_fills_in_a_placeholder(stand_in):
+    stand_in.configs["source"]["topic.prefix"] = "${env:PREFIX}"
+    facts = read_connect(pipeline(stand_in.url, debezium={"topic.prefix": "prod"})).facts
+    assert facts.about(Table("shop", "orders")).topic == "prod.shop.orders"
 
 
 @pytest.mark.parametrize(

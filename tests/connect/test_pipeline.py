@@ -107,7 +107,8 @@ def test_a_pipeline_is_watched_from_its_connectors_own_settings(
         watcher.recheck("orders_1")
         watcher.wait(lambda: "dwh_orders 1,7" in watcher.findings(), "the sweep to find the old row")
         assert {key: finding.split()[0] for key, finding in watcher.findings().items()} == planted
-        assert sum(status["diff_count"] for status in watcher.tables().values()) == len(planted)
+        for table, count in zip(TABLES, (1, 2, 1), strict=True):
+            watcher.wait_for_table(table, diff_count=count)
         assert watcher.ever <= planted.keys()
 
         source.pause()

@@ -30,7 +30,7 @@ class ConnectFacts:
                 return replace(self._follow(sources[0], table), left_out=left_out)
             return self._follow(sources[reasons.index(None)], table)
         except ConfigError as error:
-            return TableFacts(error=f"its connector cannot be followed: {error}; remove connect, and set changes")
+            return TableFacts(error=f"its connector cannot be followed: {error}; override that setting under debezium")
 
     def annotated(self, plan: Plan) -> Plan:
         """With the gap `connector_down` for each connector on the table's way that does not run, and for no other."""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from reconciler.config import Pipeline
 from reconciler.core.plan import Plan
 from reconciler.discovery.connect.api import ConnectApi
-from reconciler.discovery.connect.connectors import Connectors
+from reconciler.discovery.connect.connectors import Connectors, without_secrets
 from reconciler.discovery.connect.facts import ConnectFacts
 from reconciler.discovery.connect.settings import check_usable, completed
 from reconciler.discovery.tables import Discovery, discover
@@ -24,9 +24,11 @@ class Reading(NamedTuple):
     @classmethod
     def of(cls, pipeline: Pipeline, connectors: Connectors) -> "Reading":
         """Raises ConfigError."""
-        check_usable(pipeline, connectors)
+        own = without_secrets(pipeline.debezium)
+        meant = replace(connectors, sources=tuple(replace(c, settings=c.settings | own) for c in connectors.sources))
+        check_usable(pipeline, meant)
         servers = len(pipeline.source.servers) if pipeline.source else 1
-        return cls(connectors, completed(pipeline, connectors), ConnectFacts(connectors, servers))
+        return cls(connectors, completed(pipeline, meant), ConnectFacts(meant, servers))
 
     def discover(self, name: str, previous: Collection[Plan] = ()) -> Discovery:
         return self.annotated(discover(name, self.settings, previous, self.facts))
