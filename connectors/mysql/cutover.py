@@ -82,15 +82,21 @@ class BinlogWatch:
         if before.file not in files or after.file not in files or before > after:
             raise DatabaseError("the binary log was purged or reset")
         for file in files[files.index(before.file) : files.index(after.file) + 1]:
-            start, skip = before.offset if file == before.file else 4, 0
+            start, most = before.offset if file == before.file else 4, _EVENTS_AT_ONCE
             name = file.replace("\\", "\\\\").replace("'", "''")
-            while events := self._rows(f"SHOW BINLOG EVENTS IN '{name}' FROM {start} LIMIT {skip}, {_EVENTS_AT_ONCE}"):
-                for _, offset, kind, _, _, info in events:
-                    if file == after.file and int(offset) >= after.offset:
+            while True:
+                events = self._rows(f"SHOW BINLOG EVENTS IN '{name}' FROM {start} LIMIT {most}")
+                last = start
+                for _, offset, kind, _, end, info in events:
+                    # An event inside a compressed transaction has no offset of its own, and shows where that ends.
+                    last = last if offset == end else int(offset)
+                    if file == after.file and last >= after.offset:
                         return
                     yield kind, info
-                    # The events of a compressed transaction share one offset.
-                    start, skip = int(offset), skip + 1 if int(offset) == start else 1
+                if len(events) < most:
+                    break
+                # A page can end inside such a transaction, so the next begins with it again, and is longer if need be.
+                start, most = last, 2 * most if last == start else _EVENTS_AT_ONCE
 
     def _written(self, kind: str, info: str) -> str | None:
         """Every change of rows follows a Table_map event, such as `table_id: 90 (shop.orders)`."""

@@ -98,7 +98,7 @@ def summarise(
 
 def _gaps(selection: Selection, totals: Totals, accepted: Container[str]) -> Iterator[Gap]:
     tables = selection.old.table, selection.new.table
-    narrowed = any(table.query or filter_of(table) for table in tables)
+    narrowed = filter_of(selection.old.table) or any(table.query for table in tables)
     if not totals.keys and (narrowed or totals.old_read or (selection.has_window and totals.new_read)):
         by = "the window" if selection.has_window else "the query or the filter"
         yield Gap("nothing_compared", f"{by} left no row, so nothing was compared")
