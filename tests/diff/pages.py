@@ -27,7 +27,8 @@ def check_page(browser, path, medium):
     show(browser, path, WIDTHS[medium])
     conditions = browser.find_elements("css selector", "#sign-off textarea")[-1]
     conditions.clear()
-    conditions.send_keys(CONDITIONS)
+    conditions.click()
+    browser.execute_cdp_cmd("Input.insertText", {"text": CONDITIONS})
     browser.find_elements("css selector", "#sign-off input")[1].click()
 
     show(browser, path, WIDTHS[medium], "print" if medium == "paper" else "")
