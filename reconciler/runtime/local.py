@@ -15,6 +15,7 @@ from reconciler.engine.loop import TICK_US
 from reconciler.engine.single import SingleLedger
 from reconciler.ledger.shard import Shard
 from reconciler.ledger.store import RocksStore
+from reconciler.runtime.answers import ShardAnswers
 from reconciler.runtime.host import IDLE_S, STALLED_AFTER_S, Host
 from reconciler.runtime.reloading import Reloader, check_kafka
 from reconciler.runtime.requests import Question
@@ -43,7 +44,7 @@ class Daemon:
             self._host = stack.enter_context(
                 closing(Host(config, SingleLedger(Shard(store), TICK_US), store.size_bytes))
             )
-            self.service = DaemonService(_OnlyOwner(self._host), self._vitals, self._reloader.reload)
+            self.service = DaemonService(_OnlyOwner(ShardAnswers(self._host)), self._vitals, self._reloader.reload)
             self.service.refresh()
             self._stack = stack.pop_all()
         return self
@@ -60,7 +61,7 @@ class Daemon:
                 time.sleep(IDLE_S)
 
     def _reconfigure(self, config: Config) -> None:
-        self._host.run_on_loop(lambda: self._host.reconfigure(config))
+        self._host.run_on_loop(lambda: self._host.pipelines.reconfigure(config))
 
     def _vitals(self) -> Vitals:
         snapshot = self._host.snapshot
@@ -69,14 +70,14 @@ class Daemon:
 
 
 class _OnlyOwner:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, own: ShardAnswers) -> None:
+        self._own = own
 
     def reports(self) -> tuple[list[Report], None]:
-        return [self._host.snapshot.report], None
+        return [self._own.snapshot.report], None
 
     def ask_all(self, question: Question, answer: Any) -> list[Any]:
-        return [self._host.answer(question)]
+        return [self._own.answer(question)]
 
     def ask_one(self, question: Question, answer: Any, key: Key | None = None) -> Any:
-        return self._host.answer(question)
+        return self._own.answer(question)

@@ -15,8 +15,8 @@ from reconciler.client import Client, NoDaemonError
 from reconciler.config import Config
 from reconciler.core.errors import ReconcilerError, UnavailableError
 from reconciler.core.keys import Key
+from reconciler.runtime.answers import ShardAnswers
 from reconciler.runtime.cluster.outbox import shard_of
-from reconciler.runtime.host import Host
 from reconciler.runtime.requests import AskKey, AskReport, AskStuck, Question
 from reconciler.status.reports import Report
 from reconciler.status.types import BadRequestError
@@ -42,7 +42,7 @@ class Peers:
 
     def __init__(self, config: Config) -> None:
         self.url = ""
-        self.host: Host | None = None
+        self.own: ShardAnswers | None = None
         """Of our own shards; None while we have none."""
         self.billed_elsewhere: dict[str, int] = {}
         self._cluster = config.cluster
@@ -117,14 +117,14 @@ class Peers:
         return replace(report, plans=last.plans) if last and last.catalogues == report.catalogues else report
 
     def _answer(self, request: Request) -> Any:
-        host = self.host
+        own = self.own
         if request.cluster != self._cluster.name:
             raise UnavailableError(f"it belongs to the cluster {self._cluster.name}; check cluster.advertise")
-        if host is None or host.snapshot.report.shards != request.shards:
+        if own is None or own.snapshot.report.shards != request.shards:
             raise UnavailableError(REBALANCING)
-        if time.monotonic() > host.snapshot.taken_at + _STALE_AFTER_S:
+        if time.monotonic() > own.snapshot.taken_at + _STALE_AFTER_S:
             raise UnavailableError("their worker is making no progress; see its log, and whether Kafka answers")
-        return host.answer(request.question)
+        return own.answer(request.question)
 
     def _ask(self, url: str, shards: list[int], question: Question, answer: Any) -> Any:
         request = Request(self._cluster.name, shards, question)

@@ -14,6 +14,7 @@ from reconciler.config import Config, Pipeline
 from reconciler.config.values import split_listen
 from reconciler.core.errors import ConfigError
 from reconciler.engine.ledger import Ledger
+from reconciler.runtime.answers import ShardAnswers
 from reconciler.runtime.cluster import faust_settings
 from reconciler.runtime.cluster.ledger import ClusterLedger
 from reconciler.runtime.cluster.membership import Assignment, Membership
@@ -54,6 +55,7 @@ class Worker:
         self._own = Vitals(healthy=True, ready=False, exports_tables=False)
         self._turned_at = time.monotonic()
         self._assignment: Assignment | None = None
+        self._host: Host | None = None
         self._owned = ExitStack()
         """All that lasts until the next rebalance."""
 
@@ -109,13 +111,13 @@ class Worker:
             self._owned.enter_context(closing(transport))
             ledger = ClusterLedger(transport.shards, config.cluster.shards, transport, self._peers.states_elsewhere)
             host = Host(config, ledger, transport.size_bytes, partial(_SlotTailer, ledger=ledger))
-            self._peers.host = self._owned.enter_context(closing(host))
+            self._host, self._peers.own = self._owned.enter_context(closing(host)), ShardAnswers(host)
         self._own = Vitals(healthy=True, ready=self._own.ready or not owned, exports_tables=0 in owned)
         self._assignment = assignment
         self._peers.follow(assignment.owners)
 
     def _give_up_shards(self) -> None:
-        self._assignment = self._peers.host = None
+        self._assignment = self._host = self._peers.own = None
         self._peers.follow({})
         self._owned.close()
 
@@ -124,10 +126,10 @@ class Worker:
         self._config = config
 
     def _turn(self) -> bool:
-        if (host := self._peers.host) is None:
+        if (host := self._host) is None:
             return False
-        if host.config is not (config := self._config):
-            host.reconfigure(config)
+        if host.pipelines.config is not (config := self._config):
+            host.pipelines.reconfigure(config)
         for name, pipeline in host.engine.pipelines.items():
             pipeline.ports.bytes.elsewhere = self._peers.billed_elsewhere.get(name, 0)
         return host.turn(lambda: self._note_vitals(host.snapshot.vitals))
