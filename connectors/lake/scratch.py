@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -32,21 +33,21 @@ class Scratch:
         )
         return db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET enable_external_access = false")
 
-    def run(self, sql: str, batch: pa.RecordBatch) -> pa.Table:
-        """A statement that reads the table `_batch`."""
+    def run(self, sql: str, batch: pa.RecordBatch) -> Any:
+        """A statement that reads the table `_batch`. Returns a SELECT's relation."""
         self.db.register("_batch", pa.Table.from_batches([batch]))
-        return self.db.execute(sql).to_arrow_table()
+        return self.db.sql(sql)
 
     def evaluate(self, expression: str, values: pa.Array) -> pa.Array:
         """An expression of `value`, for each of the values."""
         batch = pa.RecordBatch.from_arrays([values], ["value"])
-        return self.run(f"SELECT {expression} FROM _batch", batch).column(0).combine_chunks()
+        return self.run(f"SELECT {expression} FROM _batch", batch).to_arrow_table().column(0).combine_chunks()
 
     def matching(self, batch: pa.RecordBatch, condition: str) -> pa.Array:
         """For each row, whether it meets the condition."""
         places = row_numbers(batch.num_rows)
         found = self.run(f"SELECT _place FROM _batch WHERE ({condition}\n)", batch.append_column("_place", places))
-        return pc.is_in(places, found.column(0))
+        return pc.is_in(places, found.to_arrow_table().column(0))
 
     def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
         with self.db.cursor() as cursor:  # Another statement on the same cursor would end the result.

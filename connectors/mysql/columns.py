@@ -101,7 +101,8 @@ def printed(name: str, column: Column) -> str:
             return f"{name} + 0" if type_name(column.declared) == "bit" else name
         case Kind.FLOAT:
             # As text, a FLOAT keeps six digits and a DOUBLE 22 characters. In JSON each keeps all that it has.
-            return f"TRIM(LEADING '[' FROM TRIM(TRAILING ']' FROM JSON_ARRAY({name} + 0e0)))"
+            # Without the cast, MariaDB cuts that text to the length that it expected.
+            return f"CAST(TRIM(LEADING '[' FROM TRIM(TRAILING ']' FROM JSON_ARRAY({name} + 0e0))) AS CHAR(40))"
         case Kind.DECIMAL | Kind.DATE | Kind.TIMESTAMP:
             return name
         case Kind.TIME:
