@@ -82,9 +82,8 @@ def _floors(table: TableLedger) -> tuple[int, int]:
     state = table.state
     if state.watermarks or state.walks:
         return _NEVER, _NEVER
-    return max(
-        evidence.highest_missed_version(table), NULL
-    ), state.truncate.at + clocks.MAX_SKEW_US if state.truncate else 0
+    time_floor = state.truncate.at + clocks.MAX_SKEW_US if state.truncate else 0
+    return max(evidence.highest_missed_version(table), NULL), time_floor
 
 
 def _seen_if_simple(table: TableLedger, stored: bytes, event: Change) -> Version | None:
