@@ -30,10 +30,12 @@ def apply_early_ack(table: WatchedTable, record: Record, pending: Pending, first
     """Rule 2: an acknowledgement that was read before its change counts as if it had been read just after."""
     change = record.change
     usable = [ack for ack in record.early_acks if _is_still_usable(table, change, ack, first_change)]
-    ack = next((ack for ack in usable if _names(table, change, ack)), None)
-    if ack:
-        usable.remove(ack)
-        _acknowledge(table, record, pending, ack, change.at)
+    for ack in [ack for ack in usable if _names(table, change, ack)]:
+        if record.pending:
+            _acknowledge(table, record, pending, ack, change.at)
+        # In a backlog, a version alone may also name a later change, if this one's acknowledgement was lost.
+        if ack.offset >= 0 or ack.error or not clocks.in_one_backlog(table, ack.at, change.at):
+            usable.remove(ack)
     record.early_acks = tuple(usable)
 
 

@@ -13,6 +13,7 @@ from reconciler.verdict.records import (
     IN_FLIGHT,
     REJUDGE,
     UNKNOWN_CAUSE,
+    UNVERIFIED,
     LatestChange,
     Pending,
     Record,
@@ -104,7 +105,7 @@ def _may_be_loaded_unannounced(
     table: WatchedTable, pending: Pending, former: LatestChange, change: LatestChange
 ) -> bool:
     """Whether the earlier changes may all be loaded, with no acknowledgement to come that would say so."""
-    if evidence.may_precede_acks(table, former) or pending.claimed:
+    if evidence.may_precede_acks(table, former) or pending.claimed or pending.state == UNVERIFIED:
         return True
     if table.state.watermarks:
         return change.partition != former.partition

@@ -61,7 +61,7 @@ def a_read_overtakes_the_changes_that_it_saw(patch):
 
 
 def a_silent_partition_stops_the_clock(patch):
-    patch(Dating, "_pass", lambda *_: None)
+    patch(Dating, "note_end", lambda *_: None)
 
 
 def an_older_ack_is_no_sign_of_life(patch):

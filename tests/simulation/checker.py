@@ -123,7 +123,12 @@ class Judge:
         if ended is None:
             self._fail("sweep missed", f"none has been folded since {still_from / S}")
         rounds = 1 if self.setup.ordered and not self.setup.lag else 2
-        return self._after(ended, rounds * (max(self.setup.confirm + self.setup.lag, GRACE) + ROUND) + MAX_TICK + ROUND)
+        one_round = max(self.setup.confirm + self.setup.lag, GRACE) + ROUND
+        deadline = self._after(ended, rounds * one_round + MAX_TICK + ROUND)
+        # An earlier sweep may have left a suspect from before the last move, which takes a round to be replaced.
+        if deadline < REPAIR and any(ended - one_round < end < ended for _, end in self.sweeps):
+            return min(deadline + one_round, REPAIR - 1)
+        return deadline
 
     def _unfounded(self, is_true, start, stop):
         """The first moment from `start` at which the claim has been untrue for longer than healing takes."""

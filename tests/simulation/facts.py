@@ -163,7 +163,7 @@ class KeyFacts:
         named = any(r.at < last.sent - self.skew and not self._was_removed("acks", r.at) for r in self.receipts)
         if setup.acks in ("offset", "watermark") and acks_whole and named:
             return None
-        recent = [r for r in self.claims if last.sent - WAIT - 2 * self.skew - MAX_TICK < r.at < REPAIR]
+        recent = [r for r in self.claims if self._taken_for_it_from(last) < r.at < REPAIR]
         if setup.acks != "watermark" and any(self._alike(version, self._claimed(r)) for r in recent):
             return "rule 9: a tie, and another change with its version was acknowledged"
         if (setup.lookups or setup.sweeps) and any(self._alike(version, version_of(held.row)) for held in later):
@@ -231,7 +231,7 @@ class KeyFacts:
             return True
         past = reversed([event for event in self.events if event.at <= at])
         *_, first = takewhile(lambda event: self._alike(version, version_of(event.write.row)), past)
-        recent = [r for r in self.claims if first.sent - WAIT - 2 * self.skew - MAX_TICK < r.at <= at]
+        recent = [r for r in self.claims if self._taken_for_it_from(first) < r.at <= at]
         claimed = self.setup.acks != "watermark" and any(self._alike(version, self._claimed(r)) for r in recent)
         seen = [self._claimed(r) for r in self.claims if r.at <= at] + [
             version_of(h.row) for h in self.held if h.at <= at
@@ -244,7 +244,10 @@ class KeyFacts:
             return {"extra"}
         if self.setup.acks == "watermark":
             passed = any(event.handled < REPAIR for event in self.events)
-            return ({"stale"} if passed else set()) | ({"missing"} if self._may_be_last_acknowledged(NO_ROW) else set())
+            # After a truncate in another partition, a watermark cannot be matched to the key's earlier changes.
+            truncated = any(event.write.key is None for event in self.events)
+            absent = truncated or self._may_be_last_acknowledged(NO_ROW)
+            return ({"stale"} if passed else set()) | ({"missing"} if absent else set())
         return {"missing" if version == NO_ROW else "stale" for version in self._last_acknowledged()}
 
     def _last_acknowledged(self, at=REPAIR):
@@ -261,6 +264,14 @@ class KeyFacts:
             return any(self._alike(version, claimed) for claimed in self._last_acknowledged())
         passed = [event for event in self.events if self._is_acknowledged(event, REPAIR)]
         return not passed or passed[-1].write.row is None or passed[-1].sent - self.skew <= self._acks_from()
+
+    def _taken_for_it_from(self, event):
+        """Rule 2: an acknowledgement after this time cannot be told to have come before the event."""
+        margin, start = WAIT + 2 * self.skew + MAX_TICK, event.sent
+        for began, ended, what in self.setup.outages:
+            if what in ("daemon", "changes", "acks") and began - margin <= event.at <= ended + WAIT + MAX_TICK:
+                start = min(start, began)
+        return start - margin
 
     def _claimed(self, receipt):
         return receipt.version if receipt.event.write.row else NO_ROW

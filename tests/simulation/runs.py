@@ -10,11 +10,12 @@ from reconciler.ledger.store import RocksStore
 from tests.core.scenario import MemoryStore
 from tests.simulation.checker import check
 from tests.simulation.daemon import Daemon
-from tests.simulation.setup import S, draw, with_connector_fault, with_members
+from tests.simulation.setup import S, draw, with_backlog, with_connector_fault, with_members
 from tests.simulation.world import World
 
 ROCKSDB_EVERY = 100
 MEMBERS_EVERY = 6
+BACKLOG_EVERY = 5
 
 
 def run(seed, tell=None):
@@ -27,6 +28,9 @@ def run(seed, tell=None):
     if setup.stream and not seed % MEMBERS_EVERY:
         route = _run(seed, World(with_members(setup, random), random, weather), random, tell)
         tally += Counter({f"routes of several members: {name}": count for name, count in route.items()})
+    if setup.acks and not seed % BACKLOG_EVERY:
+        replay = _run(seed, World(with_backlog(setup, random), random, weather), random, tell)
+        tally += Counter({f"long backlogs with wrong clocks: {name}": count for name, count in replay.items()})
     return tally
 
 

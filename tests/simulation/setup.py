@@ -138,3 +138,12 @@ def with_members(setup, random):
     # Only a pipeline that has a source can list several.
     servers = random.choice((1, members)) if setup.sweeps and setup.lookups else 1
     return replace(setup, members=members, servers=servers, partitions=setup.partitions * members, features=features)
+
+
+def with_backlog(setup, random):
+    """Another story, where clocks matter most: acknowledgements decide alone, and the daemon is away for long."""
+    start = random.choice((BEGIN, random.randrange(BEGIN, QUIET - 70 * S), random.randrange(BEGIN, QUIET - 70 * S)))
+    away = (start, start + random.randrange(30 * S, 70 * S), "daemon")
+    outages = sorted([away, *(outage for outage in setup.outages if outage[2] != "daemon")])
+    features = setup.features | {"skewed", random.choice(CLOCK_FAULTS)}
+    return replace(setup, lookups=False, features=features, outages=outages)
