@@ -1,6 +1,6 @@
 """Reads a loader's acknowledgements, in all four forms."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import starmap
 from typing import Annotated, Any, NamedTuple
@@ -29,6 +29,12 @@ _FIELDS: list[tuple[str, Any, Any]] = [
     ("offset", Annotated[int, Meta(ge=0, lt=2**62)] | None, None),
     ("through_offset", Annotated[int, Meta(ge=-1, lt=2**62)] | None, None),
 ]
+_PLAIN_FIELDS: list[Any] = [
+    ("key", Raw),
+    *(field for field in _FIELDS if field[0] not in ("key", "error", "offset")),
+    ("error", None, None),
+    ("offset", None, None),
+]
 
 
 class _Addressee(NamedTuple):
@@ -46,7 +52,10 @@ class AckReader:
         # Not strict: loaders write numbers and booleans as text.
         self._decode = msgspec.json.Decoder(one | list[Raw], strict=False).decode
         self._decode_one = msgspec.json.Decoder(one, strict=False).decode
+        plain: Any = msgspec.defstruct("Plain", _PLAIN_FIELDS, rename=dict(fields), gc=False)
+        self._decode_plain = msgspec.json.Decoder(plain, strict=False).decode
         self._reject = reject
+        self._sole_feeds: dict[str | None, Feed] = {}
         self._by_name: dict[str | None, _Addressee] = {}
         self._by_topic: dict[str | None, list[_Addressee]] = {}
 
@@ -66,6 +75,31 @@ class AckReader:
         self._by_topic = {topic: [*starmap(_Addressee, owners.items())] for topic, owners in topics.items()}
         self._by_name = {name: _Addressee(*owners.popitem()) for name, owners in aliases.items() if len(owners) == 1}
         self._by_name |= {target.plan.table: _Addressee(target, target.feeds) for target in targets}
+        self._sole_feeds = {
+            name: feeds[0]
+            for name, (target, feeds) in self._by_name.items()
+            if len(feeds) == 1 and target.plan.updated_at and not feeds[0].key_prefix
+        }
+
+    def read_plain(self, messages: Sequence[Any], times: Sequence[int]) -> list[Ack] | None:
+        """What `read` gives, but faster, if each message is one acknowledgement by key and version. Else None."""
+        try:
+            if max(map(len, messages)) > MAX_ACK_BYTES:
+                return None
+            parsed = list(map(self._decode_plain, messages))
+            feeds = [self._sole_feeds[ack.table] for ack in parsed]
+            acks = [
+                Ack(at, f.id, f.decoder.key(ack.key), ABSENT if ack.deleted else f.decoder.version(ack.updated_at))
+                for at, ack, f in zip(times, parsed, feeds, strict=True)
+                if ack.updated_at is not UNSET or ack.deleted
+            ]
+        except (*_UNPARSABLE, UndecodableError, KeyError, TypeError):
+            return None
+        if len(acks) < len(messages):
+            return None
+        for feed, count in Counter(feeds).items():
+            feed.target.acks += count
+        return acks
 
     def read(self, message: bytes, at: int) -> list[Ack | LoadedThrough]:
         """One bad acknowledgement in an array costs no other."""

@@ -273,6 +273,10 @@ class Tailer:
         self.saturated |= len(messages) == MESSAGES_PER_POLL
         for _, _, lane, run, offsets in acks.runs(messages):
             times = lane.take(offsets, _record_times(run), now)
+            if plain := self._ack_reader.read_plain(list(map(Message.value, run)), times):
+                lane.observations += plain
+                lane.offsets += offsets
+                continue
             add, add_offset = lane.observations.append, lane.offsets.append
             for self._message, offset, at in zip(run, offsets, times, strict=True):
                 for observation in read(self._message.value() or b"[]", at):

@@ -31,7 +31,12 @@ def read(message, **fields):
     skipped = []
     reader = AckReader(fields, lambda _, error: skipped.append(error.reason))
     reader.watch([Target(ORDERS, open_format("debezium-json", {}, None))])
-    return reader.read(message if isinstance(message, bytes) else json.dumps(message).encode(), 1), skipped
+    text = message if isinstance(message, bytes) else json.dumps(message).encode()
+    observations = reader.read(text, 1)
+    # The fast path may decline any message, but must not read one differently.
+    plain = reader.read_plain([text], [1])
+    assert plain is None or (plain, skipped) == (observations, [])
+    return observations, skipped
 
 
 def ack(*fields):
@@ -57,6 +62,15 @@ def ack(*fields):
 def test_each_form_alone_and_in_an_array(message, expected):
     assert read(message) == ([expected], [])
     assert read([message, message]) == ([expected] * 2, [])
+
+
+def test_the_fast_path_takes_a_run_only_if_all_of_it_is_plain():
+    target, reader = Target(ORDERS, open_format("debezium-json", {}, None)), AckReader({}, None)
+    reader.watch([target])
+    plain = [json.dumps(one).encode() for one in (SEVEN, {"table": "orders", "key": {"id": 7}, "deleted": True})]
+    for other in (None, b"[]", json.dumps(SEVEN | {"offset": 4}).encode()):
+        assert reader.read_plain([*plain, other], [1] * 3) is None
+    assert (reader.read_plain(plain, [1, 1]), target.acks) == ([ack(TEN), ack(ABSENT)], 2)
 
 
 def test_a_loader_keeps_its_own_field_names():
