@@ -4,6 +4,7 @@ import json
 import re
 import ssl
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -345,8 +346,17 @@ class Pipeline(TableSettings):
 
     def entries_of(self, *names: str) -> list[str]:
         """The entries of `tables` that apply to a table known by these names, the weakest first."""
-        matching = (pattern for pattern in self.tables if matches((pattern,), *names))
-        return sorted(matching, key=lambda pattern: pattern in names)
+        globs = [pattern for pattern in self._globs if pattern not in names and matches((pattern,), *names)]
+        return globs + sorted(self._places.keys() & names, key=self._places.__getitem__)
+
+    @cached_property
+    def _globs(self) -> list[str]:
+        return list(filter(is_glob, self.tables))
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        """Of two entries that both name a table, the later wins."""
+        return {name: place for place, name in enumerate(self.tables)}
 
 
 class Mail(Section):

@@ -12,9 +12,9 @@ _ENVELOPE = (
     '{"before":null,"after":{"id":%(id)d,"customer_id":%(customer)d,"status":"confirmed","total":"AJiWfw==",'
     '"currency":"EUR","note":"leave the parcel with the neighbour at number %(customer)d","created_at":%(us)d,'
     '"updated_at":%(us)d},"source":{"version":"3.6.1.Final","connector":"mysql","name":"cdc","ts_ms":%(ms)d,'
-    '"snapshot":"false","db":"shop","sequence":null,"ts_us":%(us)d,"ts_ns":%(us)d000,"table":"orders","server_id":1,'
-    '"gtid":"bb69f2c0-0086-11f2-9c3e-02fc00000001:%(n)d","file":"binlog.000003","pos":%(pos)d,"row":0,"thread":63,'
-    '"query":null},"transaction":null,"op":"c","ts_ms":%(ms)d,"ts_us":%(us)d,"ts_ns":%(us)d000}'
+    '"snapshot":"false","db":"shop","sequence":null,"ts_us":%(us)d,"ts_ns":%(us)d000,"table":"%(table)s",'
+    '"server_id":1,"gtid":"bb69f2c0-0086-11f2-9c3e-02fc00000001:%(n)d","file":"binlog.000003","pos":%(pos)d,'
+    '"row":0,"thread":63,"query":null},"transaction":null,"op":"c","ts_ms":%(ms)d,"ts_us":%(us)d,"ts_ns":%(us)d000}'
 )
 
 
@@ -31,11 +31,15 @@ class Topics:
         key_id = n * 2_654_435_761 % 2**32 if self.scattered else 1_000_000_000 + n
         key, ms = b'{"id":%d}' % key_id, at_us // 1000
         fields = {"id": key_id, "customer": n % 9973, "us": at_us, "ms": ms, "n": n, "pos": 400 * n + 4}
-        self._produce(self.changes, _ENVELOPE % fields, key, n, ms)
+        table = self.table_of(n)
+        self._produce(self.changes, _ENVELOPE % (fields | {"table": table}), key, n, ms)
         if acked:
-            ack = b'{"table":"orders","key":%s,"updated_at":%d}' % (key, at_us)
+            ack = b'{"table":"%s","key":%s,"updated_at":%d}' % (table.encode(), key, at_us)
             self._produce(self.acks, ack, key, n, ms + ack_delay_ms)
         return key_id
+
+    def table_of(self, n):
+        return "orders"
 
     def fill(self, keys, acked=True, per_second=EVENTS_PER_SECOND):
         """One change for each key, in the recent past. Returns the number of events."""

@@ -242,6 +242,8 @@ class KeyFacts:
         """Without a read, `missing` and `stale` are as right as the last word from the loader."""
         if self.world.source_at(self.key, REPAIR).row is None:
             return {"extra"}
+        if self.setup.members > 1:
+            return {"missing", "stale"}  # The loader's last word may have been about the member that the row has left.
         if self.setup.acks == "watermark":
             passed = any(event.handled < REPAIR for event in self.events)
             # After a truncate in another partition, a watermark cannot be matched to the key's earlier changes.

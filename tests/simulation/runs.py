@@ -26,6 +26,7 @@ def run(seed, tell=None):
     if setup.healthy and setup.stream and setup.sweeps:
         tally += _run(seed, World(with_connector_fault(setup, random), random, weather), random, tell)
     if setup.stream and not seed % MEMBERS_EVERY:
+        random, weather = Random(f"members {seed}"), Random(f"members' weather {seed}")
         route = _run(seed, World(with_members(setup, random), random, weather), random, tell)
         tally += Counter({f"routes of several members: {name}": count for name, count in route.items()})
     if setup.acks and not seed % BACKLOG_EVERY:

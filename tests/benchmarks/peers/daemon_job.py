@@ -11,10 +11,10 @@ from reconciler.runtime.local import Daemon
 
 def stop_when_done(service, keys, stop):
     while not stop.wait(0.1):
-        for status in service.tables():
-            if status.tracked_keys == keys and status.judging and not status.in_flight:
-                assert not status.diff_count and not status.unverified, status
-                stop.set()
+        statuses = service.tables()
+        if sum(s.tracked_keys for s in statuses) == keys and all(s.judging and not s.in_flight for s in statuses):
+            assert not any(status.diff_count or status.unverified for status in statuses), statuses
+            stop.set()
 
 
 def main(job):
