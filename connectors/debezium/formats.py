@@ -41,35 +41,10 @@ class _Debezium:
             return DocumentDecoder(plan, self._settings, self._converter)
         return RowDecoder(plan, self._settings, self._converter)
 
-    def blind_spots(self, plan: Plan) -> list[str]:
-        """PostgreSQL's log leaves out a large value that an update did not change."""
-        if plan.source_scheme != "postgresql" or plan.source is None or not plan.key:
-            return []
-        read = {column.name for column in plan.source.columns}
-        large = [
-            column.name for column in plan.source.table.columns if column.name not in read and _may_be_large(column)
-        ]
-        if not large:
-            return []
-        return [
-            f"the warehouse may hold Debezium's placeholder for a large (TOAST) value in {', '.join(large)}; "
-            "set compare_columns to see it, or REPLICA IDENTITY FULL to prevent it"
-        ]
-
     def _reads_mongodb(self, plan: Plan) -> bool:
         if known := plan.source_scheme or self._settings.connector:
             return "mongodb" in known
         return [column.name for column in plan.key] == ["_id"]
-
-
-def _may_be_large(column: Column) -> bool:
-    """Values move out of line once their row passes about 2 kB, and a character may take four bytes."""
-    if column.kind is Kind.TEXT:
-        return (
-            column.declared.startswith(("text", "character", "xml", "citext", "hstore"))
-            and (column.length or 501) > 500
-        )
-    return column.kind in (Kind.BINARY, Kind.JSON, Kind.ARRAY)
 
 
 class DebeziumJson(_Debezium):

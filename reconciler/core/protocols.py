@@ -115,11 +115,3 @@ class EventFormat(Protocol):
 
     def decoder(self, plan: Plan) -> Decoder:
         """For a table that has a key."""
-
-
-@runtime_checkable
-class LosingValues(Protocol):
-    """An event format whose events do not always carry a column's real value."""
-
-    def blind_spots(self, plan: Plan) -> list[str]:
-        """What may then be wrong in the warehouse without being seen, each with its fix."""

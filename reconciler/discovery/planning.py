@@ -11,7 +11,7 @@ from reconciler.config.settings import TableSettings, is_glob
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.gaps import Gap
 from reconciler.core.plan import Plan, Side
-from reconciler.core.protocols import EventFormat, LosingValues
+from reconciler.core.protocols import EventFormat
 from reconciler.core.versions import SECOND, UNITS
 from reconciler.discovery import columns, loaders
 from reconciler.discovery.routes import Route
@@ -71,7 +71,7 @@ def plan_route(name: str, pipeline: Pipeline, route: Route, events: EventFormat 
         warehouse=warehouse,
         source_scheme={"postgres": "postgresql"}.get(scheme or "", scheme),
         unit_us=unit,
-        precision_us=precision,
+        precision_us=precision if key else max(precision, _cut_us(source, events)),
         loses_precision=unit > own_unit,
         scope_us=settings.scope.newer_than if settings.scope and source and source.scope else None,
         ignore_deletes=settings.deletes == "ignore",
@@ -91,7 +91,6 @@ def plan_route(name: str, pipeline: Pipeline, route: Route, events: EventFormat 
         needs_source=_needs_source(route),
     )
     spots = (*planner.blind_spots, *_blind_spots(plan, pipeline), *_route_blind_spots(route))
-    spots += tuple(events.blind_spots(plan)) if isinstance(events, LosingValues) else ()
     if settings.sweep.recent and plan.sweep_every_us and not (plan.sweep_recent_us or plan.error):
         spots += ("sweep.recent needs a key and updated_at on both sides, so this table has only full sweeps",)
     members = tuple(route.members)
@@ -103,6 +102,12 @@ def _needs_source(route: Route) -> bool:
     on_servers = {(member.origin, member.server) for member in route.members}
     may_change_server = len(on_servers) > len({origin for origin, _ in on_servers})
     return may_change_server or any(table.settings.where != Where() or _has_heirs(table) for table in route.tables)
+
+
+def _cut_us(source: Side | None, events: EventFormat | None) -> int:
+    """The precision to which events cut any of the compared times."""
+    times = [column for column in source.compared if column.kind is Kind.TIMESTAMP] if source else []
+    return max((unit for c in times if events and (unit := events.unit_us(c)) > columns.unit_us(c)), default=1)
 
 
 def _has_heirs(table: SourceTable) -> bool:
@@ -132,7 +137,17 @@ def _blind_spots(plan: Plan, pipeline: Pipeline) -> list[str]:
         spots.append("is not swept, so changes that emit no event and rows that vanish after loading are not seen")
     if plan.ignore_deletes:
         spots.append("deletes are not checked")
+    if plan.source and (unlogged := _uncompared(plan.source, plan.source.table.unlogged)):
+        spots.append(
+            f"the warehouse may hold Debezium's placeholder for a large (TOAST) value in {', '.join(unlogged)}; "
+            "set compare_columns to see it, or REPLICA IDENTITY FULL to prevent it"
+        )
     return spots
+
+
+def _uncompared(side: Side, names: tuple[str, ...]) -> list[str]:
+    read = {column.name for column in side.columns}
+    return [name for name in names if name not in read]
 
 
 def _route_blind_spots(route: Route) -> list[str]:
@@ -171,7 +186,10 @@ class _Planner:
             return () if self._pipeline.source else tuple(Column(name, Kind.ANY) for name in self._key_names)
         key = [self._require(name, self._source, "source", "key") for name in self._key_names or self._source.key]
         if not key:
-            self.blind_spots.append(f"has no key, so it is compared by row count; set {self._setting('key')}")
+            self.blind_spots.append(
+                "has no key, so it is compared by row count and as a bag of rows, by sweeps alone; "
+                f"set {self._setting('key')}"
+            )
         if None in key:
             return ()
         return tuple(Column(c.name, Kind.ANY) if c.kind is Kind.DOCUMENT else c for c in key if c)
@@ -206,9 +224,9 @@ class _Planner:
         held_updated_at = self._updated_at_in(warehouse, updated_at) if warehouse and updated_at else None
         if warehouse is not None and held_updated_at is None:
             updated_at = None
-        compared = self._compared(source, warehouse, [*key, updated_at]) if source and warehouse and key else []
         if not key:
             self.blind_spots = self.blind_spots[:1]
+        compared = self._compared(source, warehouse, key, updated_at) if source and warehouse else []
         if source and warehouse:
             self._note_missing_columns(source, warehouse)
         scope = self._scope(source)
@@ -231,7 +249,17 @@ class _Planner:
     def _key_in(self, warehouse: Table, column: Column) -> Column | None:
         setting = "origin" if column.name == self._route.origin_column else "key"
         found = self._require(self._held_name(column.name), warehouse, "warehouse", setting)
+        if found and column.kind is found.kind is Kind.TIMESTAMP:
+            return replace(found, key_zones=self._key_zones(column, found))
         return Column(found.name, Kind.ANY) if found and found.kind is Kind.DOCUMENT else found
+
+    def _key_zones(self, own: Column, held: Column) -> tuple[str, str] | None:
+        """A key with no zone on either side is taken to be copied as it is, unless the config gives both a zone."""
+        sides = (own, self._pipeline.source), (held, self._pipeline.warehouse)
+        first, second = ("UTC" if column.zoned else side and side.timezone for column, side in sides)
+        if own.zoned or held.zoned:
+            first, second = first or "UTC", second or "UTC"
+        return (first, second) if first and second and first != second else None
 
     def _updated_at_in(self, warehouse: Table, updated_at: Column) -> Column | None:
         held = self._time_in(warehouse, self._held_name(updated_at.name))
@@ -247,15 +275,19 @@ class _Planner:
             return None
         return columns.as_time(column.name) if table.schemaless else column
 
-    def _compared(self, source: Table, warehouse: Table, used: list[Column | None]) -> list[tuple[Column, Column]]:
+    def _compared(
+        self, source: Table, warehouse: Table, key: tuple[Column, ...], updated_at: Column | None
+    ) -> list[tuple[Column, Column]]:
+        """Only its values tell one row of a table with no key from another, so by default it compares them all."""
         settings = self._settings
         ignored = (*settings.ignore_columns, *self._loader.ignore)
-        taken = {column.name for column in used if column}
+        taken = {column.name for column in (*key, updated_at) if column and key}
+        globs = settings.compare_columns or (() if key else ("*",))
         named = [Column(n, Kind.DOCUMENT) for n in settings.compare_columns if not is_glob(n) and not source.column(n)]
         if named and not source.schemaless and self._is_own("compare_columns"):
             self._require(named[0].name, source, "source", "compare_columns")
         candidates = (*source.columns, *(named if source.schemaless else ()))
-        wanted = [c for c in columns.chosen(candidates, settings.compare_columns, ignored) if c.name not in taken]
+        wanted = [c for c in columns.chosen(candidates, globs, ignored) if c.name not in taken]
         self.blind_spots += [
             f"{column.name} {self.altered[column.name]}, so it is not compared"
             for column in wanted

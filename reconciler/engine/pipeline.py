@@ -46,6 +46,7 @@ class RunningPipeline:
         self._discovered = f"{name}/discovered" in notes
         watched = notes.get(f"{name}/watched")
         self._watched = {table.id for table in self.tables} if watched is None else set(watched.decode().split())
+        self._asked_to_scan_at: dict[str, int] = {}
         self._announced: Discovery | None = None
         self._billed = ports.bytes.stored()
         self._dispatched_at = self._swept_for_silence_at = 0
@@ -86,6 +87,7 @@ class RunningPipeline:
                 self.ports.catalogue.refresh(reason)
         if self.changes and self.health and frontier >= self.started_at:
             self.changes.turn(tables, frontier, self.health.uncommitted, now)
+        self._ask_for_second_scans(tables, now)
         if self._ledger.leading:
             self._sweep_if_silent(tables, now)
             facts = ((table.plan, table.state, table.suspects) for table in tables)
@@ -148,6 +150,14 @@ class RunningPipeline:
                 log.warning("%s cannot be judged, and is tried again: %s", plan.name, plan.error)
             elif known.plan.error and not plan.error:
                 log.info("%s can be judged again", plan.name)
+
+    def _ask_for_second_scans(self, tables: list[TableLedger], now: int) -> None:
+        """A look-up that found a key on neither side is known only to that key's shard."""
+        for table in tables:
+            unfound_at = max(part.state.unfound_at for part in self._ledger.parts_of(table.id))
+            if unfound_at > self._asked_to_scan_at.get(table.id, 0):
+                self._asked_to_scan_at[table.id] = at = max(now, unfound_at)
+                self._channel.send([SweepWanted(at, table.id, second_scan=True)])
 
     def _sweep_if_silent(self, tables: list[TableLedger], now: int) -> None:
         """When silence begins, each time that it has doubled, and when it ends."""

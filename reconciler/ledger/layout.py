@@ -37,10 +37,11 @@ MUTES: Final = 6
 POSITIONS: Final = 7
 JOURNAL: Final = 8
 EARLY_ACKS: Final = 10
-# These three are only counted.
+# These four are only counted.
 LIVE: Final = 16
 FLYING: Final = 17
 CONFIRMING: Final = 18
+UNREADABLE: Final = 19
 LISTINGS: Final = 64
 
 TIME_AT: Final = 8
@@ -107,6 +108,8 @@ def places(record: Record, indexed: bool = True) -> Places:
         found.add((difference.schedule.queue, stamp(difference.schedule.due)))
         if difference.confirmation.for_sweep:
             found.add((CONFIRMING, b""))
+    if record.is_unreadable():
+        found.add((UNREADABLE, b""))
     if record.muted:
         found.add((MUTES, stamp(record.muted.until)))
     state, cause, since = record.outcome()

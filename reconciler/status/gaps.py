@@ -14,6 +14,14 @@ def gaps_and_blind_spots(plan: Plan, found: Iterable[Gap] = ()) -> tuple[list[Ga
     return [gap for gap in gaps if gap.kind not in plan.accept_gaps], [*plan.blind_spots, *accepted]
 
 
+def unreadable_gaps(plan: Plan, keys: int) -> list[Gap]:
+    detail = (
+        f"{keys:,} of its keys cannot be read again, or do not name one row, so changes to them are not followed; "
+        f"check the pipeline's debezium settings, or set tables.{plan.table}.key to other columns"
+    )
+    return [Gap("unreadable_keys", detail)] if keys else []
+
+
 def stored_gaps(state: TableState) -> list[Gap]:
     """Those that the last sweep met, and events that were refused since it began."""
     sweep = state.sweep

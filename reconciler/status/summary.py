@@ -11,7 +11,7 @@ from reconciler.core.plan import Plan
 from reconciler.core.versions import SECOND, show
 from reconciler.ledger import layout
 from reconciler.ledger.tables import TableLedger
-from reconciler.status.gaps import gaps_and_blind_spots, stored_gaps
+from reconciler.status.gaps import gaps_and_blind_spots, stored_gaps, unreadable_gaps
 from reconciler.status.types import TableStatus
 from reconciler.verdict.records import CAUSES, EXTRA, FINDINGS, STATES, UNKNOWN_CAUSE, TableState
 
@@ -54,6 +54,7 @@ def summarise(plan: Plan, tallies: Sequence[Tally], gaps: Sequence[Gap] = ()) ->
     if state.row_gap is not None and state.row_gap.rows:
         muted = state.row_gap.verdict in FINDINGS and state.row_gap.muted_until > 0
         groups.append(((state.row_gap.verdict, UNKNOWN_CAUSE, muted), state.row_gap.rows))
+        groups.append(((EXTRA, UNKNOWN_CAUSE, muted), state.row_gap.also_extra))
         oldest_at = state.row_gap.since if state.row_gap.verdict in FINDINGS and not muted else None
 
     counts: Counter[str] = Counter()
@@ -68,7 +69,9 @@ def summarise(plan: Plan, tallies: Sequence[Tally], gaps: Sequence[Gap] = ()) ->
     known = max(sweep.source_rows if sweep else 0, lanes[layout.LIVE], causes.total() - counts["extra"])
     judged = plan.error is None and (sweep is not None or (plan.topic is not None and bool(plan.key)))
     tracked = extra + known if judged or causes else None
-    gaps, blind_spots = gaps_and_blind_spots(plan, [*gaps, *stored_gaps(state)])
+    gaps, blind_spots = gaps_and_blind_spots(
+        plan, [*gaps, *stored_gaps(state), *unreadable_gaps(plan, lanes[layout.UNREADABLE])]
+    )
     return TableStatus(
         gaps=gaps,
         warnings=list(plan.unindexed),
@@ -88,6 +91,7 @@ def summarise(plan: Plan, tallies: Sequence[Tally], gaps: Sequence[Gap] = ()) ->
         diff_percent=None if tracked is None else 100 * causes.total() / max(tracked, 1),
         by_cause=dict(sorted(causes.items())),
         sample_keys=[keys.decode(key) for _, key in oldest],
+        sample_rows=state.row_gap.samples if state.row_gap and causes else [],
         source_rows=sweep.source_rows if sweep else None,
         warehouse_rows=sweep.warehouse_rows if sweep else None,
         swept_at=show(sweep.ended) if sweep else None,

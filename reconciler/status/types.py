@@ -12,6 +12,7 @@ from reconciler.core.gaps import Gap
 from reconciler.core.keys import Parts
 from reconciler.core.plan import Plan
 from reconciler.lookup.columns import ColumnValues
+from reconciler.verdict.records import SampleRow
 
 VERDICTS: Final = ("diverged", "error", "not judging", "silent", "unverified", "confirming", "partial", "ok")
 """Worst first. Only `ok` is ever shown in green."""
@@ -88,6 +89,8 @@ class TableStatus(Struct, kw_only=True):
     """Of the last sweep's stale keys, such as {"time_shift": 40}."""
     clock_skew_seconds: dict[str, int] = {}
     """How far the `connector`'s and the `loader`'s timestamps are ahead of our clock, where that is 5 s or more."""
+    sample_rows: list[SampleRow] = []
+    """Some of the findings of a table that has no key."""
 
     def __post_init__(self) -> None:
         holds = (

@@ -65,6 +65,7 @@ def table_facts(status: TableStatus) -> list[tuple[str, str]]:
     facts = [
         ("Causes", show_tally(status.by_cause)),
         ("Stale rows look like", show_tally(status.explanations)),
+        *((f"{row.state.capitalize()} row", show_row(row.values)) for row in status.sample_rows),
         ("Oldest finding", show_moment(status.oldest_divergence_at) if status.oldest_divergence_at else ""),
         ("Last change", show_moment(status.last_change_at) if status.last_change_at else "none seen"),
         ("Last sweep", swept),
@@ -141,6 +142,10 @@ def show_percent(percent: float | None) -> str:
 
 def show_key(parts: Parts) -> str:
     return ", ".join(map(_show_part, parts))
+
+
+def show_row(values: dict[str, str | None]) -> str:
+    return ", ".join(f"{name}={_show_part(value)}" for name, value in values.items())
 
 
 def _show_part(part: str | None) -> str:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from reconciler.core import keys
-from reconciler.core.catalogue import Kind
+from reconciler.core.catalogue import Kind, Table
 from reconciler.core.gaps import Gap
 from reconciler.core.plan import Plan, Side
 from reconciler.core.protocols import Billed, Database
@@ -62,6 +62,18 @@ def scope_gaps(plan: Plan, current: int, compared: int) -> tuple[Gap, ...]:
     detail = (
         f"the table has rows, and none is newer than {show_duration(plan.scope_us)}, so the last sweep compared "
         f"nothing; widen tables.{plan.table}.scope, or list nothing_compared in accept_gaps"
+    )
+    return (Gap("nothing_compared", detail),)
+
+
+def filter_gaps(plan: Plan, database: Database, table: Table) -> tuple[Gap, ...]:
+    """After a sweep that read no row. Blocks, to ask whether the source has any once its filters are taken off."""
+    unfiltered = replace(table, where=None, parts=tuple(replace(part, where=None) for part in table.parts))
+    if unfiltered == table or not any(batch.num_rows for batch in database.scan(unfiltered, table.columns[:1])):
+        return ()
+    detail = (
+        "the table has rows, and none meets its where, so the last sweep compared nothing; "
+        f"mend tables.{plan.table}.where, or list nothing_compared in accept_gaps"
     )
     return (Gap("nothing_compared", detail),)
 

@@ -26,6 +26,8 @@ def full_sweep_at(plan: Plan, state: TableState, suspects: int) -> int | None:
         times.append(last.ended + confirm_wait_us(plan))
     if state.checkpoint is not None:
         times.append(1)
+    if state.second_scan_from:
+        times.append(state.second_scan_from)
     if plan.sweep_every_us is None:
         return min(times, default=None)
     if last is None:

@@ -1,35 +1,38 @@
-"""The sweep of a table that has no key."""
+"""The sweep of a table that has no key: its two sides are compared as bags of rows."""
 
 from collections.abc import Callable
 from contextlib import closing
-from typing import TYPE_CHECKING
+from typing import Final
 
 from msgspec.structs import replace
 
+from reconciler.compare.bags import Surplus, compare_bags
 from reconciler.compare.engine import Comparison, workspace
 from reconciler.compare.pairs import out_of_scope
 from reconciler.compare.union import open_side
 from reconciler.core.plan import Side
 from reconciler.durations import now_us
 from reconciler.sweep.balance import scope_gaps
-from reconciler.verdict.observations import Swept
+from reconciler.sweep.job import SweepJob
+from reconciler.verdict.observations import RowSurplus, Swept
 
-if TYPE_CHECKING:
-    from reconciler.sweep.job import SweepJob
+LISTED_ROWS: Final = 5_000
+"""Of each side's unpaired rows. Up to this many distinct ones, the counts that two scans confirm are exact."""
+_SHOWN_CHARACTERS: Final = 50_000
+"""Of each side's values together, which keeps the result well within one Kafka message."""
 
 
-def sweep_keyless(
-    job: "SweepJob", source: Side, warehouse: Side, began: int, load: Callable[[Comparison], int]
-) -> Swept:
-    """The databases count, unless soft deletes, the scope or a window leave rows out. `load` reads both sides."""
+def sweep_keyless(job: SweepJob, source: Side, warehouse: Side, began: int, load: Callable[[Comparison], int]) -> Swept:
+    """`load` reads both sides. If the plan has no column to read, the databases count their rows."""
+    plan, window = job.plan, job.window
     source, warehouse = (
-        replace(side, compared=(), latest_by=None, updated_at=side.updated_at if job.window else None)
-        for side in (source, warehouse)
+        replace(side, latest_by=None, updated_at=side.updated_at if window else None) for side in (source, warehouse)
     )
-    wanted = f"NOT {out_of_scope(job.plan, began, 'scope')} AND {job.window.holds('version')}"
+    wanted = f"NOT {out_of_scope(plan, began, 'scope')} AND {window.holds('version')}"
     counts = []
+    surpluses: tuple[RowSurplus, ...] = ()
     with workspace(job.work_dir, job.memory_limit) as db:
-        comparison = Comparison(db, source, warehouse)
+        comparison = Comparison(db, source, warehouse, precision_us=plan.precision_us)
         read = load(comparison)
         comparison.join()
         for which, address, side in (("new", job.warehouse, warehouse), ("old", job.source, source)):
@@ -38,5 +41,19 @@ def sweep_keyless(
             else:
                 with closing(open_side(address, side)) as database:
                     counts.append(database.count(side.table))
-    gaps = () if job.window else scope_gaps(job.plan, read, sum(counts))
-    return Swept(began, job.plan.id, now_us(), source_rows=counts[1], warehouse_rows=counts[0], gaps=gaps)
+        if source.compared:
+            missing, extra = (_listing(found, source) for found in compare_bags(comparison, wanted, LISTED_ROWS))
+            surpluses = missing, RowSurplus(0) if plan.ignore_deletes else extra
+    gaps = () if window else scope_gaps(plan, read, sum(counts))
+    return Swept(began, plan.id, now_us(), counts[1], counts[0], gaps=gaps, surpluses=surpluses)
+
+
+def _listing(surplus: Surplus, source: Side) -> RowSurplus:
+    names = [column.name for column in source.compared]
+    found = RowSurplus(surplus.rows, {row.digest: (row.copies, row.copies - row.unpaired) for row in surplus.listed})
+    room = _SHOWN_CHARACTERS
+    for row in surplus.listed:
+        if room > 0:
+            found.values[row.digest] = dict(zip(names, row.values, strict=True))
+            room -= sum(map(len, names)) + sum(len(value or "") for value in row.values)
+    return found

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from reconciler.compare.union import open_side
 from reconciler.core.errors import ConfigError
 from reconciler.core.gaps import Gap
+from reconciler.core.plan import Side
 from reconciler.durations import now_us
-from reconciler.sweep.balance import key_gaps
+from reconciler.sweep.balance import filter_gaps, key_gaps
 from reconciler.sweep.job import OnProgress, SweepJob
 from reconciler.sweep.local import LocalScan
 from reconciler.sweep.totals import Counts, Piece, Totals, add_up
@@ -48,14 +49,23 @@ def scan_table(job: SweepJob, progress: OnProgress) -> Generator[Found, None, No
         if not plan.key:
             from reconciler.sweep.keyless import sweep_keyless
 
-            yield sweep_keyless(job, plan.source, plan.warehouse, totals.began, local.load)
+            swept = sweep_keyless(job, plan.source, plan.warehouse, totals.began, local.load)
+            swept.gaps += _filter_gaps(job, plan.source, swept)
+            yield swept
             return
         with closing(_scan_on_spark(job, totals.began, progress) if on_spark else local.pieces()) as pieces:
             for found in add_up(plan, totals, pieces, open_db, bool(job.window)):
                 if isinstance(found, Swept):
-                    found.gaps += _key_gaps(job)
+                    found.gaps += _key_gaps(job) + _filter_gaps(job, plan.source, found)
                     found.indexed = local.indexed
                 yield found
+
+
+def _filter_gaps(job: SweepJob, source: Side, swept: Swept) -> tuple[Gap, ...]:
+    if job.window or swept.source_rows or swept.warehouse_rows or swept.gaps:
+        return ()
+    with closing(open_side(job.source, source)) as database:
+        return filter_gaps(job.plan, database, source.table)
 
 
 def _key_gaps(job: SweepJob) -> tuple[Gap, ...]:

@@ -151,6 +151,7 @@ def _judge_suspect(table: WatchedTable, record: Record, difference: Difference, 
     elif reading.at < ripe_at:
         difference.schedule.due = max(difference.schedule.due, ripe_at)
     elif sides.source.rows > 1 or keys.has_null(reading.key):
+        difference.unreadable = True
         _give_verdict(plan, difference, UNVERIFIED, reading)
     elif not _waits_for_replica(table, record, difference, sides, moved):
         _confirm_if_a_side_stood_still(table, record, difference, sides, moved)

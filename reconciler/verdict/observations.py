@@ -91,6 +91,16 @@ class SinkOffsets(_Observation, tag=6):
     offsets: dict[int, int]
 
 
+class RowSurplus(Struct, omit_defaults=True):
+    """The rows that one side of a table with no key holds, and the other lacks."""
+
+    rows: int
+    listed: dict[int, tuple[int, int]] = {}
+    """By digest, for the lowest digests: this side's copies of a row, and how many of them the other side has."""
+    values: dict[int, dict[str, str | None]] = {}
+    """Of the first of those, by the source's column names."""
+
+
 class Swept(_Observation, tag=7):
     """Follows a full sweep's suspects: every other key agreed. `at` is when the sweep began."""
 
@@ -105,6 +115,8 @@ class Swept(_Observation, tag=7):
     """What this sweep could not see. They stand until the next."""
     indexed: bool = False
     """Both databases have an index that finds a key, so a look-up costs them only its own rows."""
+    surpluses: tuple[RowSurplus, ...] = ()
+    """The source's and the warehouse's, of a table with no key. Empty if its rows were only counted."""
 
 
 class Checkpoint(_Observation, tag=20):
@@ -185,6 +197,8 @@ class SweepWanted(_Observation, tag=15):
     table: str
     rejected: bool = False
     """The reason is that an event was refused."""
+    second_scan: bool = False
+    """The reason is that a look-up found a key on neither side. It counts even where sweeps are turned off."""
 
 
 Observation: TypeAlias = (

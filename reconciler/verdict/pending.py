@@ -84,7 +84,7 @@ def judge_on_acks(table: WatchedTable, record: Record, pending: Pending, key: ke
 
 def set_verdict(table: WatchedTable, record: Record, pending: Pending, state: int, at: int) -> None:
     """Rule 8: a verdict that no read has proved, so an acknowledgement can heal it."""
-    pending.state = state
+    pending.state, pending.unreadable = state, False
     pending.cause = cause_of_unacknowledged(table, record, at) if state >= MISSING else UNKNOWN_CAUSE
     pending.schedule.queue = REJUDGE
     back_off(table.plan, pending.schedule, at)

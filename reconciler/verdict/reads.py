@@ -6,7 +6,7 @@ A read is evidence about the time at which it began, and is folded only after ev
 from reconciler.core import keys
 from reconciler.core.plan import Plan
 from reconciler.core.versions import ABSENT, NULL, same
-from reconciler.verdict import changes, clocks, differences, evidence
+from reconciler.verdict import absence, changes, clocks, differences, evidence
 from reconciler.verdict.differences import Sides
 from reconciler.verdict.observations import ACK_WAIT_US, Reading, RowImage
 from reconciler.verdict.pending import (
@@ -38,7 +38,7 @@ def fold_reading(table: WatchedTable, record: Record, reading: Reading) -> None:
         _warehouse_was_unreadable(table, record, reading)
         return
     if record.difference:
-        differences.read_again(table, record, record.difference, reading, held)
+        absence.fold_later_read(table, record, record.difference, reading, held)
     elif reading.scanned and reading.source is not None:
         _suspect_from_sweep(table, record, Sides(reading, reading.source, held))
     if record.pending and not reading.scanned:
@@ -56,7 +56,7 @@ def agreed_in_sweep(table: WatchedTable, record: Record, at: int) -> None:
         differences.close(record)
     if pending is None or pending.state == IN_FLIGHT or change.at + plan.grace_us + plan.lag_us > at:
         return
-    if not change.tie or change.version == ABSENT or plan.compares_columns:
+    if not change.tie or change.version == ABSENT or plan.compares_columns or pending.unreadable:
         settle(table, record, pending, at, loaded=False)
     elif not evidence.offset_will_be_acked(table, change):
         settle_by_version(table, record, pending, at)
@@ -76,7 +76,7 @@ def _suspect_from_sweep(table: WatchedTable, record: Record, sides: Sides) -> No
     if not differences.agree(plan, sides):
         if sweep and not record.pending and 0 < record.change.at < sweep.at - plan.grace_us - plan.lag_us:
             record.loaded = True
-        differences.suspect(table, record, sides)
+        absence.first_scanned(table, differences.suspect(table, record, sides), sides.reading)
 
 
 def _look_up(table: WatchedTable, record: Record, pending: Pending, reading: Reading, held: RowImage) -> None:
@@ -95,7 +95,7 @@ def _look_up(table: WatchedTable, record: Record, pending: Pending, reading: Rea
         settle(table, record, pending, reading.at, loaded=True)
     elif shows_latest and not reading.out_of_scope:
         _look_up_tie(table, record, pending, reading, held, equal)
-    elif equal:
+    elif equal and not absence.is_unknown_to_both(table, record, reading):
         settle(table, record, pending, reading.at, loaded=False)
     elif not _passed_by_unheard_change(table, record, pending, reading, held):
         _judge_unloaded(table, record, pending, reading, held)
@@ -127,6 +127,8 @@ def _judge_unloaded(table: WatchedTable, record: Record, pending: Pending, readi
         restart_age(table, record, pending, held.version, reading.at)
     if pending.state == IN_FLIGHT and not clocks.is_overdue(table, pending, reading.at):
         _stay_in_flight(table.plan, pending, reading)
+    elif absence.is_unknown_to_both(table, record, reading):
+        absence.judge_unknown(table, record, pending, reading)
     elif _proves_nothing(table, record, reading, held):
         set_verdict(table, record, pending, UNVERIFIED, reading.ended)
     elif record.difference and record.difference.state >= MISSING:

@@ -16,7 +16,7 @@ from msgspec import Struct
 from reconciler.core.gaps import Gap
 from reconciler.core.plan import Plan
 from reconciler.core.versions import ABSENT, SECOND, UNKNOWN, Version
-from reconciler.verdict.observations import Checkpoint, RowImage, SinkOffsets, Truncate
+from reconciler.verdict.observations import Checkpoint, RowImage, RowSurplus, SinkOffsets, Truncate
 
 # Plain integers, because the hot path reads an enum's member several times slower.
 SYNCED, IN_FLIGHT, UNVERIFIED, MISSING, STALE, EXTRA, DIFFERS, DUPLICATE = range(8)
@@ -41,6 +41,15 @@ REREAD: Final = 5
 """A difference that has a verdict, and is read again at `due`."""
 CONFIRM: Final = 9
 """A difference that has no verdict yet, and is read again at `due`."""
+
+# What has seen a difference's key. See `absence`.
+LOOKED_UP: Final = 0
+SCANNED: Final = 1
+UNFOUND: Final = 2
+"""A scan saw it, and a look-up then found it on neither side."""
+SCANNED_AGAIN: Final = 3
+SCANNED_ALIKE: Final = 4
+"""The second scan showed both sides just as the first did."""
 
 FORGET_AFTER_US: Final = 86_400 * SECOND
 LATENCY_BOUNDS_US: Final = tuple(seconds * SECOND for seconds in (1, 5, 15, 60, 300, 1800))
@@ -93,6 +102,8 @@ class Pending(_Stored):
     """The latest change is a tie whose version was acknowledged, and it awaits a look-up."""
     by_offset: bool = False
     """It is in the index that `through_offset` acknowledgements use."""
+    unreadable: bool = False
+    """It is `unverified` because neither database has the key that its event gave."""
 
 
 class Baseline(_Stored):
@@ -119,6 +130,8 @@ class Confirmation(_Stored):
     """Reads in a row in which a side may have moved and come back."""
     awaits_replica: bool = False
     """The source has stood still, but is a replica that may not yet show a change that the warehouse has."""
+    in_second_scan: bool = False
+    """The scan that raised it was itself run to settle keys that look-ups did not find."""
 
 
 class Difference(_Stored):
@@ -136,6 +149,9 @@ class Difference(_Stored):
     """When the latest change was settled. A read that began earlier may have come before the load."""
     member: int = -1
     """The route's member in which a look-up last found the source's row."""
+    seen_by: int = LOOKED_UP
+    unreadable: bool = False
+    """The key cannot be looked up, or does not name one row."""
 
 
 class Muted(_Stored):
@@ -168,6 +184,12 @@ class Record(_Stored):
     found_at: int = 0
     """The pipeline's clock when the key became a finding; 0 while it is none."""
 
+    def is_unreadable(self) -> bool:
+        pending, difference = self.pending, self.difference
+        return bool(
+            (difference and difference.unreadable) or (pending and pending.unreadable and pending.state == UNVERIFIED)
+        )
+
     def outcome(self) -> tuple[int, int, int]:
         """The key's state, cause and `since`. A finding made by a read outranks one made on acknowledgements."""
         pending, difference = self.pending, self.difference
@@ -198,6 +220,14 @@ class LastSweep(Struct, omit_defaults=True):
     indexed: bool = False
 
 
+class SampleRow(Struct, frozen=True):
+    """A row of a table that has no key."""
+
+    state: str
+    """`missing` or `extra`."""
+    values: dict[str, str | None]
+
+
 class RowCountDifference(Struct, omit_defaults=True):
     """The verdict on a table that has no key."""
 
@@ -206,6 +236,11 @@ class RowCountDifference(Struct, omit_defaults=True):
     since: int = 0
     confirming: bool = False
     muted_until: int = 0
+    also_extra: int = 0
+    """Beside `rows` that are missing."""
+    samples: list[SampleRow] = []
+    first_scan: tuple[RowSurplus, ...] = ()
+    """While a second is awaited."""
 
 
 class TableState(Struct, omit_defaults=True):
@@ -259,6 +294,10 @@ class TableState(Struct, omit_defaults=True):
     """When one of its events was last refused."""
     replanned_at: int = 0
     """When what is compared last changed. An earlier sweep says nothing of the table as it is now."""
+    unfound_at: int = 0
+    """When a look-up last found one of this shard's keys on neither side. 0 once all shards have been told."""
+    second_scan_from: int = 0
+    """A sweep that begins after this is needed for such keys."""
 
 
 class WatchedTable:

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from reconciler.core.plan import Plan
 from reconciler.core.versions import SECOND
-from reconciler.verdict import changes, clocks, reads
+from reconciler.verdict import changes, clocks, keyless, reads
 from reconciler.verdict.observations import (
     ACK_WAIT_US,
     LoadedThrough,
@@ -17,13 +17,10 @@ from reconciler.verdict.observations import (
     Truncate,
 )
 from reconciler.verdict.records import (
-    EXTRA,
     MISSING,
-    UNVERIFIED,
     LastSweep,
     Muted,
     Record,
-    RowCountDifference,
     Walk,
     WatchedTable,
 )
@@ -81,7 +78,10 @@ def sweep_wanted(table: WatchedTable, event: SweepWanted) -> None:
     state = table.state
     if event.rejected:
         state.rejected_at = max(state.rejected_at, event.at)
-    if state.sweep is None or state.sweep.at < event.at:
+    if event.second_scan:
+        state.second_scan_from = max(state.second_scan_from, event.at)
+        state.unfound_at = 0 if state.unfound_at <= event.at else state.unfound_at
+    elif state.sweep is None or state.sweep.at < event.at:
         state.sweep_wanted_at = max(state.sweep_wanted_at, event.at)
 
 
@@ -95,7 +95,7 @@ def replan(table: WatchedTable, found: TableFound) -> None:
 def swept(table: WatchedTable, sweep: Swept) -> None:
     state = table.state
     if not table.plan.key:
-        state.row_gap = _compare_row_counts(state.row_gap or RowCountDifference(), state.sweep, sweep)
+        state.row_gap = keyless.judge(state.row_gap, state.sweep, sweep)
     elif state.sweep is not None or table.plan.topic is not None:
         # The first sweep of a table with no topic has no earlier finding to heal.
         _start(table, Walk("heal", sweep.at))
@@ -104,6 +104,8 @@ def swept(table: WatchedTable, sweep: Swept) -> None:
         sweep.at, sweep.ended, *counts, sweep.explanations, sweep.gaps, suspects=sweep.suspects, indexed=sweep.indexed
     )
     state.checkpoint = None
+    if state.second_scan_from <= sweep.at:
+        state.second_scan_from = 0
     if state.sweep_wanted_at <= sweep.at:
         state.sweep_wanted_at = 0
 
@@ -129,22 +131,6 @@ def visit(table: WatchedTable, record: Record, walk: Walk) -> None:
 
 def _start(table: WatchedTable, walk: Walk) -> None:
     table.state.walks = [other for other in table.state.walks if other.purpose != walk.purpose] + [walk]
-
-
-def _compare_row_counts(gap: RowCountDifference, first: LastSweep | None, second: Swept) -> RowCountDifference | None:
-    """Counts race with writes, so only what both of two counts show is a finding."""
-    if second.source_rows == second.warehouse_rows:
-        return None
-    if first is None or not gap.confirming:
-        return RowCountDifference(gap.verdict, gap.rows, gap.since or second.at, True, gap.muted_until)
-    sources, warehouses = (first.source_rows, second.source_rows), (first.warehouse_rows, second.warehouse_rows)
-    verdict, rows = UNVERIFIED, abs(second.source_rows - second.warehouse_rows)
-    if min(sources) > max(warehouses):
-        verdict, rows = MISSING, min(sources) - max(warehouses)
-    elif min(warehouses) > max(sources):
-        verdict, rows = EXTRA, min(warehouses) - max(sources)
-    unchanged = (verdict, rows) == (gap.verdict, gap.rows)
-    return RowCountDifference(verdict, rows, gap.since, False, gap.muted_until if unchanged else 0)
 
 
 def _what_is_compared(plan: Plan) -> tuple[object, ...]:

@@ -48,7 +48,9 @@ def test_a_table_with_no_key_says_that_it_is_counted(files):
     files.both("log (line text)")
     plan = plans_of(**files.urls)["log"]
     assert (plan.key, plan.error) == ((), None)
-    assert plan.blind_spots == ("has no key, so it is compared by row count; set tables.log.key",)
+    assert plan.blind_spots == (
+        "has no key, so it is compared by row count and as a bag of rows, by sweeps alone; set tables.log.key",
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """A sweep that did not see all that it was asked to see says so."""
 
 from connectors.postgresql import PostgreSQL
+from connectors.sql.database import SqlDatabase
 from reconciler.compare.engine import Comparison
 from tests.sweep.sweeping import NOON, fill, fill_orders
 
@@ -45,3 +46,20 @@ def test_keys_that_no_look_up_finds_are_a_gap_even_in_a_table_that_is_right(loca
     (gap,) = local(mysql, postgres).tables["codes"]["gaps"]
     assert gap["kind"] == "unreadable_keys"
     assert "in the warehouse" in gap["detail"]
+
+
+def test_a_filter_that_leaves_no_row_is_a_gap(local, mysql, postgres):
+    fill_orders(mysql, postgres, [1, 2], [], "filled")
+    fill_orders(mysql, postgres, [], [], "bare")
+    outcome = local(mysql, postgres, where="id > 5")
+    assert (gaps(outcome, "filled"), gaps(outcome, "bare")) == (["nothing_compared"], [])
+
+
+def test_a_loss_is_found_even_if_no_look_up_can_read_its_key(sweep, mysql, postgres, monkeypatch):
+    fill_orders(mysql, postgres, [1, 2], [1, 3])
+    monkeypatch.setattr(SqlDatabase, "fetch", lambda *arguments: iter(()))
+    outcome = sweep(mysql, postgres)
+    assert (outcome.findings, gaps(outcome, "orders")) == (
+        {"orders": {"2": "missing", "3": "extra"}},
+        ["unreadable_keys"],
+    )

@@ -32,15 +32,14 @@ def scans(monkeypatch):
 
 
 def test_only_a_difference_that_stands_still_is_a_finding(local, mysql, postgres, scans):
-    loaded, deleted, hot, lost, hot_and_stuck = 1, 2, 3, 4, 5
+    loaded, hot, lost, hot_and_stuck = 1, 3, 4, 5
     source = [loaded, (hot, LATER), lost, (hot_and_stuck, LATER)]
-    fill_orders(mysql, postgres, source, [deleted, hot, hot_and_stuck])
+    fill_orders(mysql, postgres, source, [hot, hot_and_stuck])
 
     def write():
         mysql.execute(f"UPDATE orders SET updated_at = '{LATEST}' WHERE id IN ({hot}, {hot_and_stuck})")
         postgres.execute(
-            f"INSERT INTO orders VALUES ({loaded}, '{NOON}'); DELETE FROM orders WHERE id = {deleted};"
-            f"UPDATE orders SET updated_at = '{LATER}' WHERE id = {hot}"
+            f"INSERT INTO orders VALUES ({loaded}, '{NOON}');UPDATE orders SET updated_at = '{LATER}' WHERE id = {hot}"
         )
 
     scans.after = [write]
@@ -48,6 +47,13 @@ def test_only_a_difference_that_stands_still_is_a_finding(local, mysql, postgres
     assert outcome.findings == {"orders": {str(lost): "missing", str(hot_and_stuck): "stale"}}
     assert outcome.counts("orders", "unverified", "suspects") == (0, 0)
     assert len(scans.ended) == 1
+
+
+def test_a_suspect_that_is_gone_from_both_sides_takes_a_second_scan(local, mysql, postgres, scans):
+    fill_orders(mysql, postgres, [1], [1, 2])
+    scans.after = [lambda: postgres.execute("DELETE FROM orders WHERE id = 2")]
+    assert local(mysql, postgres).tables["orders"]["verdict"] == "ok"
+    assert len(scans.ended) == 2
 
 
 def test_a_load_that_catches_up_leaves_a_clean_table(local, mysql, postgres, scans):

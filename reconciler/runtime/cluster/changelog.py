@@ -192,5 +192,5 @@ class Author:
 
 def _size(tables: Iterable[TableLedger]) -> int:
     """About how many entries the ledger has."""
-    uncounted = (layout.FLYING, layout.CONFIRMING)
+    uncounted = (layout.FLYING, layout.CONFIRMING, layout.UNREADABLE)
     return sum(2 + sum(n for lane, n in table.state.counts.items() if lane not in uncounted) for table in tables)
