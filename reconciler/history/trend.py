@@ -4,18 +4,19 @@ The file holds four spans, each cut into SLOTS slots. A slot keeps the sample wi
 shows in every span. Older slots are deleted, which leaves at most 4 * (SLOTS + 1) rows for a table.
 """
 
+import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import pairwise
 from pathlib import Path
-from typing import Final, NamedTuple, TypeAlias
+from typing import Any, Final, NamedTuple, TypeAlias
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from reconciler.core.errors import DatabaseError
 from reconciler.core.versions import SECOND, iso
 from reconciler.durations import show_duration
+from reconciler.logs import printable
 from reconciler.status import verdicts
 from reconciler.status.types import TableStatus
 
@@ -34,15 +35,25 @@ CREATE TABLE IF NOT EXISTS samples (
 ) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT_VERSION};
 """
+# Rows go in and come out as one JSON text. sqlite3 gives up the GIL for each row of a statement, and beside a busy
+# stream it then waits milliseconds to get it back.
 _KEEP_THE_PEAK = """
-INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (step, slot, name) DO UPDATE
+INSERT INTO samples
+SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), CAST(json_extract(value, '$[2]') AS BLOB),
+    json_extract(value, '$[3]'), json_extract(value, '$[4]'), json_extract(value, '$[5]')
+FROM json_each(?) WHERE true
+ON CONFLICT (step, slot, name) DO UPDATE
 SET at = excluded.at, diff_count = excluded.diff_count, in_flight = excluded.in_flight
 WHERE excluded.diff_count >= diff_count
+"""
+_ROWS_WHERE = """
+SELECT json_group_array(json_array(step, slot, CAST(name AS TEXT), at, diff_count, in_flight)) FROM samples WHERE
 """
 _SLOTS_PER_PIECE = 10
 _STEPS_US = [span // SLOTS for span in SPANS_US.values()]
 
-Row: TypeAlias = tuple[int, int, bytes, int, int, int]
+Row: TypeAlias = tuple[int, int, str, int, int, int]
+"""The step, the slot, the table, and a Sample."""
 
 
 class Sample(NamedTuple):
@@ -80,14 +91,14 @@ class TrendStore:
         counted = [status for status in statuses if verdicts.is_counted(status)]
         latest = {status.table: (now // _STEPS_US[0], status.diff_count) for status in counted}
         rows = [
-            (step, now // step, _encoded(status.table), now, status.diff_count, status.in_flight)
+            (step, now // step, printable(status.table), now, status.diff_count, status.in_flight)
             for status in counted
             if self._recorded.get(status.table) != latest[status.table]
             for step in _STEPS_US
         ]
         if rows:
             with self._connected(writing=True) as db:
-                db.executemany(_KEEP_THE_PEAK, rows)
+                db.execute(_KEEP_THE_PEAK, [json.dumps(rows)])
                 expired = [(step, now // step - SLOTS) for step in _STEPS_US]
                 db.executemany("DELETE FROM samples WHERE step = ? AND slot < ?", expired)
         self._recorded = latest
@@ -103,38 +114,31 @@ class TrendStore:
         return pieces
 
     def rows(self, slots: Slots) -> list[Row]:
-        with self._connected() as db:
-            return db.execute("SELECT * FROM samples WHERE step = ? AND slot BETWEEN ? AND ?", slots).fetchall()
+        return self._rows_where("step = ? AND slot BETWEEN ? AND ?", slots)
 
     def add(self, rows: Sequence[Row]) -> None:
         """Those of another store."""
         with self._connected(writing=True) as db:
-            db.executemany(_KEEP_THE_PEAK, rows)
+            db.execute(_KEEP_THE_PEAK, [json.dumps(rows)])
 
     def samples(self, tables: Sequence[str], span: str, now: int) -> dict[str, list[Sample]]:
         """Each table's, oldest first. For up to some hundred tables."""
-        step, names = SPANS_US[span] // SLOTS, {_encoded(table): table for table in tables}
-        slots = range(now // step - SLOTS, now // step + 1)
-        found: dict[str, list[Sample]] = {table: [] for table in tables}
-        # A list of slots makes each row one seek. A range would read the rows of every table.
-        query = (
-            "SELECT name, at, diff_count, in_flight FROM samples "
-            f"WHERE step = ? AND slot IN ({_marks(len(slots))}) AND name IN ({_marks(len(names))}) ORDER BY slot"
-        )
-        with self._connected() as db:
-            for name, at, diff_count, in_flight in db.execute(query, (step, *slots, *names)).fetchall():
-                found[names[name]].append(Sample(at, diff_count, in_flight))
-        return found
+        found: dict[str, list[Sample]] = {printable(table): [] for table in tables}
+        for _, _, name, at, diff_count, in_flight in self._rows_of(list(found), [SPANS_US[span] // SLOTS], now):
+            found[name].append(Sample(at, diff_count, in_flight))
+        return {table: found[printable(table)] for table in tables}
 
     def shortest_span(self, now: int) -> str:
         """The shortest that shows all that was recorded, so that a young daemon's charts are not nearly empty."""
+        steps = _STEPS_US[1:]
+        query = "SELECT " + ", ".join(["(SELECT min(slot) FROM samples WHERE step = ?)"] * len(steps))
         with self._connected() as db:
-            for span, longer in pairwise(SPANS_US):
-                step = SPANS_US[longer] // SLOTS
-                (first,) = db.execute("SELECT min(slot) FROM samples WHERE step = ?", (step,)).fetchone()
-                if first is None or (first + 1) * step > now - SPANS_US[span]:
-                    return span
-        return longer
+            firsts = db.execute(query, steps).fetchone()
+        # Each span is held against the first slot of the next longer one.
+        for span, step, first in zip(SPANS_US, steps, firsts, strict=False):
+            if first is None or (first + 1) * step > now - SPANS_US[span]:
+                return span
+        return "7d"
 
     def trend(self, status: TableStatus, since: int, now: int) -> Trend:
         """Finer towards the present. The last point is the status itself."""
@@ -166,10 +170,27 @@ class TrendStore:
 
     def _merged(self, status: TableStatus, since: int, now: int) -> list[Sample]:
         merged = [Sample(now, status.diff_count, status.in_flight)] if verdicts.is_counted(status) else []
-        for span in SPANS_US:
+        rows = self._rows_of([printable(status.table)], _STEPS_US, now)
+        for step in _STEPS_US:
             until = merged[0].at if merged else now
-            merged[:0] = [s for s in self.samples([status.table], span, now)[status.table] if since <= s.at < until]
+            merged[:0] = [Sample(*row[3:]) for row in rows if row[0] == step and since <= row[3] < until]
         return merged
+
+    def _rows_of(self, names: list[str], steps: list[int], now: int) -> list[Row]:
+        # With a list of slots, each row is one seek. A range of slots would read the rows of every table.
+        slots = {step: list(range(now // step - SLOTS, now // step + 1)) for step in steps}
+        one_step = (
+            "step = ? AND slot IN (SELECT value FROM json_each(?)) "
+            "AND name IN (SELECT CAST(value AS BLOB) FROM json_each(?))"
+        )
+        values = [value for step in steps for value in (step, json.dumps(slots[step]), json.dumps(names))]
+        return self._rows_where(" OR ".join([f"({one_step})"] * len(steps)), values)
+
+    def _rows_where(self, condition: str, values: Sequence[Any]) -> list[Row]:
+        """In the order of step and slot."""
+        with self._connected() as db:
+            (text,) = db.execute(_ROWS_WHERE + condition, values).fetchone()
+        return sorted(convert(json.loads(text), list[Row]))
 
     @contextmanager
     def _connected(self, writing: bool = False) -> Iterator[sqlite3.Connection]:
@@ -186,11 +207,3 @@ class TrendStore:
         except (sqlite3.Error, OSError) as error:
             fix = "if it is damaged, delete it, which loses only the charts"
             raise DatabaseError(f"the trend in {self._path} cannot be used: {error}; {fix}") from None
-
-
-def _encoded(table: str) -> bytes:
-    return table.encode(errors="surrogatepass")
-
-
-def _marks(count: int) -> str:
-    return ", ".join("?" * count)

@@ -70,7 +70,7 @@ def fill_trend(state_dir, tables):
     store, now = TrendStore(state_dir), now_us()
     for step in (span // SLOTS for span in SPANS_US.values()):
         slots = range(now // step - SLOTS, now // step)
-        store.add([(step, s, b"shop.t%d" % n, s * step, 1 + s % 999, 0) for s in slots for n in range(tables)])
+        store.add([(step, s, f"shop.t{n}", s * step, 1 + s % 999, 0) for s in slots for n in range(tables)])
     print(f"  a full trend takes {(state_dir / 'trend.db').stat().st_size / 10**6:.1f} MB")
 
 

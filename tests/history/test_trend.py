@@ -65,6 +65,15 @@ def test_findings_that_have_passed_their_peak_are_shrinking(tmp_path):
     assert "shrinking: from 9 to 1" in store.sentence(orders(1), START + 5 * MINUTE)
 
 
+def test_any_name_comes_back_and_is_copied_to_another_store(tmp_path):
+    store, other = TrendStore(tmp_path / "one"), TrendStore(tmp_path / "other")
+    status = diverged("shop.é😀\n\"'\\\ud800", 3)
+    store.record([status], START)
+    for slots in other.slots_since_last_sample(START + MINUTE):
+        other.add(store.rows(slots))
+    assert counts(other, status, 0, START + MINUTE) == [3, 3]
+
+
 def test_a_young_daemon_gets_a_short_span(tmp_path):
     store = TrendStore(tmp_path)
     assert store.shortest_span(START) == "20m" and list(tmp_path.iterdir()) == []
