@@ -174,7 +174,7 @@ class Shard:
             case SweptRecent():
                 table.state.recent_until = max(table.state.recent_until, event.until)
             case Swept():
-                table_fold.swept(table, event)
+                table_fold.swept(table, event, table.state.counts.get(layout.LIVE, 0))
             case SweepWanted():
                 table_fold.sweep_wanted(table, event)
             case Mute(keys=None):

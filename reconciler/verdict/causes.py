@@ -5,11 +5,14 @@ from reconciler.verdict import evidence
 from reconciler.verdict.records import (
     DIFFERS,
     DUPLICATE,
+    EXTRA,
     LOADER_BEHIND,
     LOST_AFTER_LOAD,
+    MISSING,
     NOT_CAPTURED,
     NOT_LOADED,
     UNKNOWN_CAUSE,
+    Growth,
     Record,
     WatchedTable,
 )
@@ -30,7 +33,9 @@ def cause_of_difference(
         return UNKNOWN_CAUSE
     source_is_ahead = not same(source, change.version, unit_us)
     shows_latest = same(warehouse, change.version, unit_us)
-    if not change.at or (shows_latest and source_is_ahead):
+    if not change.at:
+        return _cause_with_no_event(table, record, state, source, warehouse)
+    if shows_latest and source_is_ahead:
         return NOT_CAPTURED if _would_have_reached_us(table, record, source) else UNKNOWN_CAUSE
     if shows_latest:
         # Only a tie that was never seen loaded can explain columns that differ.
@@ -39,6 +44,36 @@ def cause_of_difference(
     if source_is_ahead and _unseen_change_may_explain(table, record, warehouse):
         return UNKNOWN_CAUSE
     return LOST_AFTER_LOAD if record.loaded else _cause_at_loader(table, record, state, at, warehouse)
+
+
+def _cause_with_no_event(table: WatchedTable, record: Record, state: int, source: Version, warehouse: Version) -> int:
+    """No event ever named the key. That alone does not blame the connector: the row may be older than the topic."""
+    difference, sweep = record.difference, table.state.sweep
+    assert difference
+    if difference.state == state and difference.cause != UNKNOWN_CAUSE:
+        return difference.cause  # Only the counts of the sweep that found it could show this.
+    growth = sweep.growth if sweep and sweep.at <= difference.since <= sweep.ended else None
+    if state == MISSING and growth and _left_the_warehouse(growth, source):
+        return LOST_AFTER_LOAD
+    moved = _source_has_moved(table, growth, state, source, warehouse)
+    return NOT_CAPTURED if moved and _would_have_reached_us(table, record, source) else UNKNOWN_CAUSE
+
+
+def _left_the_warehouse(growth: Growth, source: Version) -> bool:
+    """The earlier sweep saw the row on both sides: it is older than that sweep, and events explain every new row."""
+    return NULL < source < growth.since and growth.source_rows <= max(growth.live_keys, 0)
+
+
+def _source_has_moved(
+    table: WatchedTable, growth: Growth | None, state: int, source: Version, warehouse: Version
+) -> bool:
+    """While we were watching."""
+    if state == EXTRA:
+        # The earlier sweep saw the row on both sides, unless something but the loader has put it in the warehouse.
+        return growth is not None and warehouse < growth.since and growth.warehouse_rows <= max(growth.live_keys, 0)
+    if state == MISSING and growth and not growth.had_events:
+        return growth.source_rows > 0 and growth.warehouse_rows == 0
+    return state != DIFFERS and source > table.state.found_at
 
 
 def _would_have_reached_us(table: WatchedTable, record: Record, source: Version) -> bool:
@@ -76,5 +111,7 @@ def _behind_or_not_loaded(table: WatchedTable, record: Record, offset: int, at: 
         return NOT_LOADED
     if state.sink_offsets.get(partition, 0) <= offset:
         return LOADER_BEHIND
-    passed = any(then.at <= at and then.offsets.get(partition, 0) > offset for then in state.sink_history)
-    return NOT_LOADED if passed else UNKNOWN_CAUSE
+    then = next((then for then in reversed(state.sink_history) if then.at <= at), None)
+    if then is None:
+        return UNKNOWN_CAUSE
+    return NOT_LOADED if then.offsets.get(partition, 0) > offset else LOADER_BEHIND

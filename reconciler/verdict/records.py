@@ -209,6 +209,18 @@ class Walk(Struct, omit_defaults=True):
     cursor: bytes = b""
 
 
+class Growth(Struct, omit_defaults=True):
+    """How a table's row counts moved between two sweeps. It tells which side changed a row that no event names."""
+
+    since: int
+    """When the earlier sweep began."""
+    source_rows: int
+    warehouse_rows: int
+    live_keys: int
+    """Keys whose latest event leaves a row. Each insert that was captured adds one."""
+    had_events: bool
+
+
 class LastSweep(Struct, omit_defaults=True):
     at: int
     ended: int
@@ -218,6 +230,9 @@ class LastSweep(Struct, omit_defaults=True):
     gaps: tuple[Gap, ...] = ()
     suspects: int | None = None
     indexed: bool = False
+    live_keys: int = 0
+    growth: Growth | None = None
+    """None if no earlier sweep compared the same rows."""
 
 
 class SampleRow(Struct, frozen=True):

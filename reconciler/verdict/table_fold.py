@@ -18,6 +18,7 @@ from reconciler.verdict.observations import (
 )
 from reconciler.verdict.records import (
     MISSING,
+    Growth,
     LastSweep,
     Muted,
     Record,
@@ -92,7 +93,7 @@ def replan(table: WatchedTable, found: TableFound) -> None:
     table.plan = found.plan
 
 
-def swept(table: WatchedTable, sweep: Swept) -> None:
+def swept(table: WatchedTable, sweep: Swept, live_keys: int) -> None:
     state = table.state
     if not table.plan.key:
         state.row_gap = keyless.judge(state.row_gap, state.sweep, sweep)
@@ -100,12 +101,14 @@ def swept(table: WatchedTable, sweep: Swept) -> None:
         # The first sweep of a table with no topic has no earlier finding to heal.
         _start(table, Walk("heal", sweep.at))
     counts = sweep.source_rows, sweep.warehouse_rows
+    growth = _growth(table, sweep, live_keys)
     state.sweep = LastSweep(
         sweep.at, sweep.ended, *counts, sweep.explanations, sweep.gaps, suspects=sweep.suspects, indexed=sweep.indexed
     )
     state.checkpoint = None
     if state.second_scan_from <= sweep.at:
         state.second_scan_from = 0
+    state.sweep.live_keys, state.sweep.growth = live_keys, growth
     if state.sweep_wanted_at <= sweep.at:
         state.sweep_wanted_at = 0
 
@@ -127,6 +130,19 @@ def visit(table: WatchedTable, record: Record, walk: Walk) -> None:
         reads.agreed_in_sweep(table, record, walk.at)
     elif walk.purpose == "mute" and (not walk.until or record.change.at <= walk.at):
         mute(record, walk.until, walk.reason)
+
+
+def _growth(table: WatchedTable, sweep: Swept, live_keys: int) -> Growth | None:
+    state, former = table.state, table.state.sweep
+    if former is None or former.at < state.replanned_at or former.gaps:
+        return None
+    return Growth(
+        since=former.at,
+        source_rows=sweep.source_rows - former.source_rows,
+        warehouse_rows=sweep.warehouse_rows - former.warehouse_rows,
+        live_keys=live_keys - former.live_keys,
+        had_events=state.last_change_at >= former.at,
+    )
 
 
 def _start(table: WatchedTable, walk: Walk) -> None:

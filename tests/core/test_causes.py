@@ -122,3 +122,64 @@ def test_the_percent_of_an_empty_side(source, warehouse, expected):
     s.sweep()
     s.wait(70)
     assert (s.status().missing, s.status().extra, s.status().diff_percent) == expected
+
+
+def with_old_rows(swept):
+    """Rows from before the daemon's time, for which the topic has no event."""
+    s = Scenario(**BOTH)
+    s.source, s.warehouse = {1: -100, 2: -100}, {1: -100, 2: -100}
+    s.wait(10)
+    if swept:
+        s.sweep()
+    s.wait(10)
+    return s
+
+
+@pytest.mark.parametrize("busy", [False, True])
+@pytest.mark.parametrize(("swept", "cause"), [(True, "lost_after_load"), (False, "unknown")])
+def test_an_old_row_that_is_deleted_from_the_warehouse_does_not_blame_the_connector(swept, cause, busy):
+    s = with_old_rows(swept)
+    if busy:
+        s.deliver(3, 20)
+    s.warehouse[1] = None
+    for _ in range(2):
+        s.sweep()
+        s.wait(70)
+        assert s.findings() == {1: f"missing {cause}"}
+
+
+@pytest.mark.parametrize(
+    ("side", "row", "busy", "finding"),
+    [
+        ("source", {9: -100}, False, "missing not_captured"),
+        ("source", {9: -100}, True, "missing unknown"),
+        ("source", {9: 15}, True, "missing not_captured"),
+        ("source", {1: 15}, False, "stale not_captured"),
+        ("source", {1: None}, False, "extra not_captured"),
+        ("warehouse", {1: -200}, False, "stale unknown"),
+        ("warehouse", {9: -100}, False, "extra unknown"),
+    ],
+)
+def test_the_connector_is_blamed_only_where_the_source_is_shown_to_have_moved(side, row, busy, finding):
+    s = with_old_rows(swept=True)
+    if busy:
+        s.deliver(3, 20)
+    getattr(s, side).update(row)
+    s.sweep()
+    s.wait(70)
+    assert s.findings() == dict.fromkeys(row, finding)
+
+
+def test_a_loader_that_resumes_just_after_the_read_was_behind():
+    s = Scenario(**BOTH)
+    s.tell(SinkOffsets, {0: 0})
+    s.change(1, 1)
+    s.wait(59)
+    reads = s.reads
+    while s.reads == reads:
+        s.wait(1)
+    s.wait(1)
+    s.load(1)
+    s.tell(SinkOffsets, {0: 1})
+    s.wait(5)
+    assert s.findings() == {1: "missing loader_behind"}
