@@ -77,6 +77,7 @@ class Snowflake(ColumnarDatabase):
         time_micros="DATEDIFF(MICROSECOND, CAST('00:00:00' AS TIME), {0})",
         by_type=_BY_TYPE,
     )
+    least_billed_s = 60
     _ranged_kinds = VALUE_ORDERED
     _keys_per_statement = 16_000  # Older accounts take 16,384 values in a list.
 

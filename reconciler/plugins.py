@@ -7,7 +7,7 @@ from typing import Any
 
 from reconciler.core.address import Address
 from reconciler.core.errors import ConfigError
-from reconciler.core.protocols import Database, EventFormat
+from reconciler.core.protocols import BilledByTime, Database, EventFormat
 from reconciler.core.signals import SignalDialect, Signalling
 from reconciler.core.spellings import Spellings, Spelt, SpeltByServer
 from reconciler.spelling import nearest
@@ -32,6 +32,12 @@ def spellings_of(database: Database) -> Spellings | None:
         return None
     spellings = getattr(_load(DATABASES, database.dialect, "dialect"), "spellings", None)
     return spellings if isinstance(spellings, Spellings) else None
+
+
+def least_billed_s(address: Address) -> int:
+    """0 unless the database bills for the time that it is awake."""
+    connector = _load(DATABASES, address.scheme, "URL scheme")
+    return connector.least_billed_s if isinstance(connector, BilledByTime) else 0
 
 
 def signal_dialect(scheme: str) -> SignalDialect | None:

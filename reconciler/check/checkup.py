@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 
 from reconciler.check import merges, unmentioned
 from reconciler.check.connect import check_connect
-from reconciler.check.costs import cost_notes, price
+from reconciler.check.costs import awake_notes, cost_notes, price
 from reconciler.check.results import Checkup, ConnectionCheck, TableCheck
 from reconciler.check.suggestions import suggest_warehouse_table
 from reconciler.check.topics import check_topics
@@ -55,6 +55,7 @@ def _check_pipeline(name: str, config: Config, checkup: Checkup) -> list[tuple[P
             )
             daily_bytes = sum(_read_and_price(plan, table, source, warehouse) for plan, table in tables)
             notes = cost_notes(pipeline.lookups, any(plan.lookups for plan in found.plans), daily_bytes)
+            notes += awake_notes(pipeline, found.plans)
             try:
                 others = unmentioned.unwatched_schemas(pipeline, source) if source else []
                 checkup.unwatched_schemas += [Unwatched(f"{name}.{schema.name}", schema.reason) for schema in others]

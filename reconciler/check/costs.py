@@ -1,13 +1,18 @@
 """What the look-ups and the sweeps of a table will cost."""
 
+from collections.abc import Sequence
+
 from reconciler.check.results import TableCheck
+from reconciler.config import Pipeline
 from reconciler.config.settings import Lookups
 from reconciler.core.plan import Plan
 from reconciler.core.protocols import Billed, Database
 from reconciler.core.versions import SECOND
 from reconciler.durations import show_duration
+from reconciler.plugins import least_billed_s
 
-_DAY_US = 86_400 * SECOND
+_HOUR_US = 3600 * SECOND
+_DAY_US = 24 * _HOUR_US
 
 
 def price(plan: Plan, table: TableCheck, warehouse: Database | None) -> int:
@@ -41,6 +46,22 @@ def cost_notes(limits: Lookups, looks_up: bool, daily_bytes: int) -> list[str]:
             f"max_bytes_per_day is {_size(limits.max_bytes_per_day)}{advice}."
         )
     return notes
+
+
+def awake_notes(pipeline: Pipeline, plans: Sequence[Plan]) -> list[str]:
+    """For a warehouse that bills for its time. Tables with the same period are read together."""
+    if not (pipeline.warehouse and (least_s := least_billed_s(pipeline.warehouse.address))):
+        return []
+    periods = {plan.lookup_every_us for plan in plans if plan.lookups and plan.key}
+    periods |= {plan.sweep_every_us for plan in plans if plan.sweep_every_us}
+    awake_us = min(_DAY_US, sum(_DAY_US // period for period in periods) * least_s * SECOND)
+    limit_us = pipeline.lookups.max_awake_per_day
+    advice = ", where they stop; raise it or lookups.every" if awake_us > limit_us else ""
+    return [
+        f"a read wakes the warehouse, which bills {least_s}s or its AUTO_SUSPEND time if that is longer. If tables are "
+        f"always changing, reads keep it awake for at least {awake_us / _HOUR_US:.1f} hours a day. "
+        f"max_awake_per_day is {show_duration(limit_us)}{advice}."
+    ]
 
 
 def _size(count: int) -> str:

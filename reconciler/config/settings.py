@@ -135,9 +135,10 @@ class Switchable(Section):
 
 class Lookups(Switchable):
     every: Period | None = None
-    """By default a quarter of `grace`, from 1s to 30s."""
+    """By default a quarter of `grace`, from 1s to 30s; or `grace` itself, where the warehouse bills for its time."""
     max_keys_per_minute: PositiveInt = 120_000
     max_bytes_per_day: ByteSize = ByteSize(100 * 10**9)
+    max_awake_per_day: Period = 480 * _MINUTE
 
 
 class Sweep(Switchable):

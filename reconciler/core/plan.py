@@ -91,6 +91,8 @@ class Plan(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True):
     """Of the one connector that sends the table's changes, where Kafka Connect has told it."""
     sweep_recent_us: int | None = None
     """How often the rows that were lately updated are swept."""
+    lookups_together: bool = False
+    """Look-ups start only at multiples of `lookup_every_us`, so that all tables share one waking of the warehouse."""
 
     @property
     def name(self) -> str:

@@ -76,6 +76,15 @@ class Billed(Protocol):
         """At most what one scan of these columns, or a fetch of that many keys, will be billed. Costs nothing."""
 
 
+@runtime_checkable
+class BilledByTime(Protocol):
+    """A database whose compute is woken by a read, and bills for as long as it is awake."""
+
+    @property
+    def least_billed_s(self) -> int:
+        """What a read costs if it has to wake the compute."""
+
+
 class Decoder(Protocol):
     """Reads one table's messages. Each method raises UndecodableError, or UnavailableError to be called again."""
 

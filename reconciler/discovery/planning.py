@@ -18,6 +18,7 @@ from reconciler.discovery.routes import Route
 from reconciler.discovery.sources import SourceTable
 from reconciler.discovery.unions import unshared_columns
 from reconciler.durations import show_duration
+from reconciler.plugins import least_billed_s
 from reconciler.spelling import nearest
 
 
@@ -59,6 +60,8 @@ def plan_route(name: str, pipeline: Pipeline, route: Route, events: EventFormat 
     can_sweep = pipeline.source is not None and pipeline.warehouse is not None
     versioned = all(side and side.updated_at for side in (source, warehouse))
     scheme = pipeline.source.address.scheme if pipeline.source else None
+    wakes = pipeline.warehouse is not None and least_billed_s(pipeline.warehouse.address) > 0
+    usual_every = settings.grace if wakes else min(settings.grace // 4, 30 * SECOND)
     staleness = warehouse.table.staleness_us if warehouse else 0
     confirm = settings.grace if settings.sweep.confirm_after is None else settings.sweep.confirm_after
     plan = Plan(
@@ -79,7 +82,8 @@ def plan_route(name: str, pipeline: Pipeline, route: Route, events: EventFormat 
         lookups=pipeline.lookups.enabled and warehouse is not None and topic is not None,
         grace_us=settings.grace + staleness,
         confirm_us=confirm + staleness,
-        lookup_every_us=pipeline.lookups.every or min(max(settings.grace // 4, SECOND), 30 * SECOND),
+        lookup_every_us=pipeline.lookups.every or max(SECOND, usual_every),
+        lookups_together=wakes,
         lag_us=max(server.lag for server in pipeline.source.servers) if pipeline.source else 0,
         sweep_every_us=settings.sweep.every if settings.sweep.enabled and can_sweep else None,
         sweep_recent_us=settings.sweep.recent if settings.sweep.enabled and key and versioned else None,

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 
 import msgspec
 
+from reconciler.config import Pipeline
 from reconciler.core.catalogue import Column, Table
 from reconciler.core.errors import ReconcilerError
-from reconciler.core.protocols import Billed, Database
+from reconciler.core.protocols import Billed, BilledByTime, Database
 from reconciler.core.versions import SECOND
-from reconciler.durations import now_us
+from reconciler.durations import now_us, show_duration
+from reconciler.plugins import least_billed_s
 
 _MINUTE_US = 60 * SECOND
 _SLICES_PER_MINUTE = 30
@@ -92,8 +94,41 @@ class ByteBudget:
         """None if nothing was ever billed."""
         return None if not self._day else self._spent if self._day == now_us() // _DAY_US else 0
 
+    def bytes_today(self) -> int | None:
+        return self.spent_today()
+
     def stored(self) -> bytes | None:
         return msgspec.msgpack.encode((self._day, self._spent)) if self._day else None
+
+
+class AwakeBudget(ByteBudget):
+    """Counts seconds instead, for a database that bills for the time it is awake. Reads that overlap share theirs."""
+
+    _awake_until_s = 0
+
+    def charge(self, database: Database, table: Table, columns: Sequence[Column], keys: int | None = None) -> None:
+        if not isinstance(database, BilledByTime):
+            return
+        with self._lock:
+            now, spent = now_us(), self.spent_today() or 0
+            until_s = now // SECOND + database.least_billed_s
+            cost = min(database.least_billed_s, until_s - self._awake_until_s)
+            if (total := spent + self.elsewhere) + cost > self._per_day:
+                raise OverBudgetError(
+                    f"reads have kept the warehouse awake for {show_duration(total * SECOND)} today, so {table.name} "
+                    "waits for midnight UTC; raise lookups.max_awake_per_day, or lengthen lookups.every"
+                )
+            self._day, self._spent, self._awake_until_s = now // _DAY_US, spent + cost, until_s
+
+    def bytes_today(self) -> None:
+        return None
+
+
+def daily_budget(pipeline: Pipeline, stored: bytes | None = None) -> ByteBudget:
+    """In the unit by which the pipeline's warehouse bills."""
+    if pipeline.warehouse and least_billed_s(pipeline.warehouse.address):
+        return AwakeBudget(pipeline.lookups.max_awake_per_day // SECOND, stored)
+    return ByteBudget(pipeline.lookups.max_bytes_per_day, stored)
 
 
 def add_stored(stored: Sequence[bytes]) -> bytes:

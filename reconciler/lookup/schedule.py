@@ -155,10 +155,12 @@ class Lookups:
         wanted = self._take(table, ledger.wanted(plan.id, limit, table.taken, early, not self._budget.is_tight(now)))
         full = len(wanted) == limit
         pause_us = plan.lookup_every_us if wanted and self._readers.billed else self._pause_us
+        if together := plan.lookups and plan.lookups_together:
+            pause_us = plan.lookup_every_us - now % plan.lookup_every_us
         table.next_at = now if full else now + pause_us
         if wanted:
             if early and not full:
-                table.early_at = now + plan.lookup_every_us
+                table.early_at = table.next_at if together else now + plan.lookup_every_us
             table.started_at, self._reading[plan.id] = now, plan
             self._budget.spend(len(wanted), now)
             self._readers.start(plan, wanted)

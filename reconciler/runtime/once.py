@@ -26,7 +26,7 @@ from reconciler.ledger.shard import Shard
 from reconciler.ledger.store import RocksStore
 from reconciler.ledger.tables import TableLedger
 from reconciler.ledger.timers import Wanted
-from reconciler.lookup.budget import ByteBudget
+from reconciler.lookup.budget import ByteBudget, daily_budget
 from reconciler.lookup.reader import Answer, Reader
 from reconciler.lookup.schedule import Outcome
 from reconciler.status import queries
@@ -92,7 +92,7 @@ class OneSweep:
 
     def _start(self, name: str, plans: list[Plan], stack: ExitStack) -> None:
         settings = self._config.pipelines[name]
-        billed = ByteBudget(settings.lookups.max_bytes_per_day)
+        billed = daily_budget(settings)
         readers = stack.enter_context(closing(_BlockingReaders(settings, billed, self._errors)))
         scanner = stack.enter_context(closing(_BlockingScanner(lambda order: self._scan(order, billed))))
         unpaced = settings.model_copy(update={"lookups": Lookups(max_keys_per_minute=sys.maxsize)})

@@ -10,7 +10,7 @@ from reconciler.discovery.connect.watcher import ConnectWatcher
 from reconciler.discovery.watcher import CatalogueWatcher
 from reconciler.engine.loop import Engine
 from reconciler.engine.ports import Ports, Stream
-from reconciler.lookup.budget import ByteBudget
+from reconciler.lookup.budget import daily_budget
 from reconciler.lookup.pool import ReaderPool
 from reconciler.lookup.source_thread import BackgroundSourceReader
 from reconciler.runtime.threads import Threads
@@ -83,7 +83,7 @@ class Pipelines:
             threads = stack.enter_context(closing(Threads(name)))
             if connect:
                 threads.add(connect.keep_asking)
-            billed = ByteBudget(settings.lookups.max_bytes_per_day, notes.get(f"{name}/billed"))
+            billed = daily_budget(settings, notes.get(f"{name}/billed"))
             scanner = BackgroundScanner(config, config.state_dir / "sweeps" / name, billed)
             if tailer:
                 threads.add(tailer.topic_watcher.keep_watching)

@@ -25,7 +25,7 @@ def vitals_of(engine: Engine, ledger_bytes: int) -> Vitals:
 
 
 def _pipeline_vitals(pipeline: RunningPipeline, ledger: Ledger, now: int) -> PipelineVitals:
-    vitals, discovery = PipelineVitals(billed_bytes_today=pipeline.ports.bytes.spent_today()), pipeline.discovery
+    vitals, discovery = PipelineVitals(billed_bytes_today=pipeline.ports.bytes.bytes_today()), pipeline.discovery
     if discovery is not None:
         sides = [side for side in ("source", "warehouse") if getattr(pipeline.settings, side) and ledger.leading]
         vitals.up = {side: side not in discovery.errors for side in sides}

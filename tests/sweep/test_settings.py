@@ -15,6 +15,7 @@ LOADERS = {
     "fivetran": ("_fivetran_synced timestamptz, _fivetran_deleted boolean", (NOON, False), (NOON, True), False),
     "airbyte": ("_ab_cdc_deleted_at varchar, _ab_cdc_cursor bigint", (None,), (NOON,), True),
     "airbyte-postgres": ("_ab_cdc_deleted_at varchar, _ab_cdc_lsn numeric", (None,), (NOON,), True),
+    "snowflake-kafka": ("__deleted text, record_metadata bigint", ("false",), ("true",), True),
     "peerdb": ("_peerdb_is_deleted boolean, _peerdb_version bigint", (False,), (True,), True),
     "clickhouse": ("is_deleted smallint, _version numeric(20)", (0,), (1,), True),
 }

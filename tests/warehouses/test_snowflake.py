@@ -13,8 +13,12 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from reconciler.core.catalogue import Kind
+from reconciler.check.costs import awake_notes
+from reconciler.config import Pipeline
+from reconciler.core.catalogue import Kind, Table
 from reconciler.core.errors import DatabaseError
+from reconciler.discovery import discover
+from reconciler.lookup.budget import OverBudgetError, daily_budget
 from tests.connectors.sql_tables import STANDARD_TYPES, described, opened, scanned
 from tests.diff.commands import report_of
 from tests.diff.test_query import (  # noqa: F401
@@ -148,3 +152,29 @@ def test_a_key_pair_signs_the_login_which_carries_the_query_tag(refusing, tmp_pa
     assert (login["AUTHENTICATOR"], login["SESSION_PARAMETERS"]["QUERY_TAG"]) == ("SNOWFLAKE_JWT", "cdc-reconciler")
     with opened(url.replace(":pw@", "@")) as database, pytest.raises(DatabaseError, match="passphrase is the password"):
         database.schemas()
+
+
+def test_reads_share_a_waking_and_stop_at_the_days_limit(monkeypatch):
+    url = "snowflake://me:pw@made-up/dwh?endpoint=http://127.0.0.1:9"
+    budget = daily_budget(
+        Pipeline.model_validate({"source": url, "warehouse": url, "lookups": {"max_awake_per_day": "3m"}})
+    )
+
+    def read_at(seconds):
+        monkeypatch.setattr("reconciler.lookup.budget.now_us", lambda: (86_400 + seconds) * 10**6)
+        with opened(url) as database:
+            budget.charge(database, Table("PUBLIC", "ORDERS"), ())
+        return budget.spent_today()
+
+    assert list(map(read_at, [0, 0, 10, 300])) == [60, 60, 70, 130]
+    with pytest.raises(OverBudgetError, match="max_awake_per_day"):
+        read_at(600)
+    assert (read_at(86_400), budget.bytes_today()) == (60, None)
+
+
+def test_look_ups_come_once_in_grace_and_check_says_what_that_costs(place):
+    place.run("CREATE TABLE orders (id int PRIMARY KEY)")
+    pipeline = Pipeline.model_validate({"source": place.url, "warehouse": place.url, "changes": "cdc.{table}"})
+    (plan,) = plans = discover("shop", pipeline).plans
+    assert (plan.lookup_every_us, plan.lookups_together) == (300 * 10**6, True)
+    assert "at least 4.9 hours a day. max_awake_per_day is 8h." in awake_notes(pipeline, plans)[0]
