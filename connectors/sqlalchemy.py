@@ -63,7 +63,8 @@ class SqlAlchemy(Connector):
         super().__init__(address)
         self._options = options = Url(address, passes_on=True)
         try:
-            self._url = sa.make_url(address.url.partition("?")[0].partition("+")[2]).set(query=options.options)
+            url = sa.make_url(address.url.partition("+")[2])
+            self._url = url.difference_update_query(url.query.keys() - options.options.keys())  # Less our timeouts.
             self._url.get_dialect().import_dbapi()  # type: ignore[attr-defined, unused-ignore]
         except ImportError as error:
             raise options.error(f"needs the driver {error.name}; install it with pip, beside cdc-reconciler") from None

@@ -55,6 +55,12 @@ def test_it_reads_what_the_databases_own_connector_reads(postgres):
         assert len(fetched(database, described(database), ["glad", "10.0.0.0/8"], ["sad", "no address"])) == 1
 
 
+def test_options_reach_the_driver_as_sqlalchemy_reads_them(postgres):
+    with opened(through_psycopg(postgres) + "?application_name=two+words&read_timeout=30") as database:
+        query = database.describe_query("SELECT current_setting('application_name') AS name")
+        assert scanned(database, query) == [("two words",)]
+
+
 def test_sqlite_through_its_driver(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "shop.db")) as connection:
         connection.executescript(
