@@ -24,6 +24,7 @@ from reconciler.core.address import Address
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.errors import DatabaseError, MissingTableError
 from reconciler.core.protocols import Range
+from reconciler.core.stored import SpecialValue
 
 _T = TypeVar("_T")
 # The first that fits decides: a Float is also a Numeric, a bool an int, and a datetime a date.
@@ -273,6 +274,8 @@ def _printed(value: Any, column: Column) -> str | None:
 
 
 def _can_be_sent(value: Any) -> bool:
+    if isinstance(value, SpecialValue):
+        return False
     if isinstance(value, timedelta):
         return value.days == 0
     if isinstance(value, float):

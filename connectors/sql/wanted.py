@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from connectors.sql.arrow import arrow_type
 from connectors.sql.database import is_storable
 from reconciler.core.catalogue import Column, Kind
+from reconciler.core.stored import SpecialValue
 
 Ranges: TypeAlias = Mapping[str, Sequence[tuple[Any, Any]]]
 """By column, the lowest and highest value of each range. Every wanted row lies in a range of each column."""
@@ -55,6 +56,8 @@ class WantedKeys:
 
 
 def _fits(value: Any, column: Column) -> bool:
+    if isinstance(value, SpecialValue):
+        return False
     if isinstance(value, Decimal):
         return Decimal(_as_read(value, column)) == value
     if column.kind is Kind.INT and value is not None and column.bits and not column.unsigned:

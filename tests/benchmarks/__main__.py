@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
-from tests.benchmarks import cluster, growth, report, routes, scale, stream, sweep, verify
+from tests.benchmarks import cluster, growth, lakes, report, routes, scale, stream, sweep, verify
 from tests.stack.kafka import KafkaServer
 from tests.stack.mysql import MySQLServer
 from tests.stack.postgres import PostgresServer
@@ -18,7 +18,15 @@ BENCHMARKS = {
     for benchmark in (
         *(stream.stream, stream.latency, scale.pending, scale.findings, cluster.cluster),
         *(growth.many_findings, growth.backlog, routes.routes),
-        *(sweep.sweep, sweep.slow_sweep, sweep.sweep_cost, sweep.large_sweep, report.report, verify.verify),
+        *(
+            sweep.sweep,
+            sweep.slow_sweep,
+            sweep.sweep_cost,
+            sweep.large_sweep,
+            lakes.lakes,
+            report.report,
+            verify.verify,
+        ),
     )
 }
 

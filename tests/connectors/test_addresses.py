@@ -57,7 +57,15 @@ def test_a_drivers_message_loses_every_secret():
 )
 @pytest.mark.parametrize(
     ("scheme", "option"),
-    [("mysql", ""), ("postgresql", ""), ("clickhouse", ""), ("mongodb", "serverSelectionTimeoutMS=50")],
+    [
+        ("mysql", ""),
+        ("mariadb", ""),
+        ("redshift", ""),
+        ("sqlalchemy+postgresql+psycopg", ""),
+        ("postgresql", ""),
+        ("clickhouse", ""),
+        ("mongodb", "serverSelectionTimeoutMS=50"),
+    ],
 )
 def test_no_failure_shows_the_password(scheme, option, login):
     url = f"{scheme}://{login.format(host=f'127.0.0.1:{free_port()}')}{option}".rstrip("?&")
@@ -68,11 +76,20 @@ def test_no_failure_shows_the_password(scheme, option, login):
 
 
 @pytest.mark.parametrize(
-    ("scheme", "module"), [("bigquery", "google.api_core.exceptions"), ("clickhouse", "clickhouse_connect")]
+    ("scheme", "module"),
+    [
+        ("bigquery", "google.api_core.exceptions"),
+        ("clickhouse", "clickhouse_connect"),
+        ("snowflake", "snowflake.connector"),
+        ("trino", "trino"),
+        ("lake.iceberg", "pyiceberg.catalog"),
+        ("lake.delta", "deltalake"),
+    ],
 )
 def test_a_missing_extra_names_its_install_command(scheme, module, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
     monkeypatch.delitem(sys.modules, f"connectors.{scheme}", raising=False)
     plugins._load.cache_clear()
+    scheme = scheme.removeprefix("lake.")
     with pytest.raises(ConfigError, match=rf"pip install .*\[{scheme}\]"):
         opened(f"{scheme}://127.0.0.1/shop")

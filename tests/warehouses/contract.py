@@ -8,6 +8,7 @@ from uuid import UUID
 
 import pytest
 
+from reconciler.core import keys
 from reconciler.core.catalogue import Kind
 from reconciler.core.errors import ConfigError
 from tests.connectors.sql_tables import SqlContract, rows
@@ -49,6 +50,12 @@ class WarehouseContract(SqlContract):
         assert database.count(table) == 1
         with pytest.raises(ConfigError, match="not an SQL condition"):
             database.filtered(table, "true) OR (true")
+
+    def test_a_key_that_only_the_source_can_hold_is_no_error(self, database):
+        table = self.filled(database, "orders", ORDERS, ["id"], [(1, UPDATED)])
+        key = table.columns[1:]
+        values = [[form] for part in ("infinity", "0000-00-00") for form in keys.stored_forms(part, key[0], key[0])]
+        assert rows(database.fetch(table, table.columns[:1], key, [*values, [UPDATED]])) == [(1,)]
 
     def test_the_daemon_finds_and_heals_lost_rows(self, url, kafka, tmp_path):
         """Key 2 was lost before the start, so only a sweep finds it. Key 4 is lost from the stream."""

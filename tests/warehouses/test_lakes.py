@@ -191,6 +191,25 @@ def test_delta_reads_partitions_after_a_merge_a_delete_and_a_new_column(tmp_path
         assert rows(database.fetch(table, table.columns[:1], [table.column("region")], [["u s"]])) == [(2,)]
 
 
+def test_delta_reads_mapped_columns_by_their_physical_names_and_refuses_a_variant(tmp_path):
+    write_deltalake(tmp_path / "t", pa.table({"col-1": [1, 2], "col-2": ["eu", "us"]}))
+    log = map(json.loads, next((tmp_path / "t/_delta_log").glob("*.json")).read_text().splitlines())
+    (metadata,) = (action["metaData"] for action in log if "metaData" in action)
+    fields = [
+        {"name": name, "type": type_, "nullable": True}
+        | {"metadata": {"delta.columnMapping.id": id_, "delta.columnMapping.physicalName": f"col-{id_}"}}
+        for id_, name, type_ in ((1, "id", "long"), (2, "sales region", "string"), (3, "doc", "variant"))
+    ]
+    metadata["schemaString"] = json.dumps({"type": "struct", "fields": fields})
+    metadata["configuration"] = {"delta.columnMapping.mode": "name", "delta.columnMapping.maxColumnId": "3"}
+    append_to_log(tmp_path / "t", with_features("columnMapping", "variantType"), {"metaData": metadata})
+    with opened(f"delta://{tmp_path}") as database:
+        table = described(database)
+        assert rows(database.fetch(table, table.columns[:2], table.columns[:1], [[2]])) == [(2, "us")]
+        with pytest.raises(DatabaseError, match=r"doc is a variant.*ignore_columns"):
+            scanned(database, table)
+
+
 def test_a_delta_feature_that_cannot_be_read_is_that_tables_error(tmp_path):
     for name in "t", "other":
         write_deltalake(tmp_path / name, arrow_table(COLUMNS, [(1, "eu", 1)]))
