@@ -140,12 +140,16 @@ class RunningPipeline:
         self._channel.send([Note(now, f"{self.name}/{name}", value)])
 
     def _log_changes(self, plans: Collection[Plan]) -> None:
-        for name in {table.plan.name for table in self.tables} - {plan.name for plan in plans}:
-            log.info("%s is gone from the source or the config, and is no longer watched", name)
+        ids, names = {plan.id for plan in plans}, {plan.name for plan in plans}
+        for table in self.tables:
+            if table.id not in ids and table.plan.name not in names:
+                log.info("%s is gone from the source or the config, and is no longer watched", table.plan.name)
         for plan in plans:
             known = self._ledger.tables.get(plan.id)
             if known is None:
                 log.info("%s is watched%s", plan.name, f", but cannot be judged: {plan.error}" if plan.error else "")
+            elif plan.name != known.plan.name:
+                log.info("%s is now %s", known.plan.name, plan.name)
             elif plan.error and not known.plan.error:
                 log.warning("%s cannot be judged, and is tried again: %s", plan.name, plan.error)
             elif known.plan.error and not plan.error:
