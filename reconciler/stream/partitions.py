@@ -146,7 +146,7 @@ class Partitions:
         for partition, lane in self.lanes.items():
             if lane.skipped is not None and lane.first_at:
                 skipped, lane.skipped = lane.skipped, None
-                yield partition, skipped, lane.first_at - 1
+                yield partition, skipped, max(lane.first_at - 1, 1)
 
     def forget(self, keep: Callable[[str], bool]) -> list[Note]:
         """Of topics that are no longer watched."""

@@ -75,7 +75,8 @@ def _acknowledge(table: WatchedTable, record: Record, pending: Pending, ack: Ack
 
 def _acknowledge_tie(table: WatchedTable, record: Record, pending: Pending, ack: Ack | EarlyAck, at: int) -> None:
     """Rule 9: the version may be an earlier change's, so wait for an offset or a look-up if either is to be had."""
-    if evidence.offset_will_be_acked(table, record.change):
+    names_earlier_offset = 0 <= ack.offset < record.change.offset and ack.partition == record.change.partition
+    if names_earlier_offset or evidence.offset_will_be_acked(table, record.change):
         restart_age(table, record, pending, ack.version, at)
     elif evidence.read_can_settle_tie(table.plan, record.change):
         restart_age(table, record, pending, ack.version, at)

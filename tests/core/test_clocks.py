@@ -49,6 +49,30 @@ def test_a_new_version_may_be_acknowledged_long_before_its_change_outside_a_back
     assert (shop.findings(), shop.story(8).error) == ({8: "missing not_loaded"}, "too long")
 
 
+def test_one_early_acknowledgement_settles_two_changes_of_its_version_as_a_late_one_would():
+    shop = Scenario(grace=10)
+    backlog(shop, 60)
+    shop.ack(7, 1)
+    shop.wait(6)
+    shop.change(7, 1)
+    shop.change(7, 1)
+    assert (shop.state(7), shop.status().ties) == ("synced", 1)
+
+
+def test_an_unverified_key_gives_its_next_change_a_whole_grace():
+    shop = Scenario(grace=30)
+    shop.deliver(7, 1)
+    shop.wait(6)
+    shop.change(7, 1)
+    shop.wait(60)
+    assert shop.state(7) == "unverified"
+    shop.change(7, 2)
+    shop.wait(30)
+    assert shop.ever_found == set()
+    shop.wait(6)
+    assert shop.findings() == {7: "stale not_loaded"}
+
+
 def test_a_repeated_acknowledgement_does_not_hide_a_later_loss():
     shop = Scenario()
     for v in (1, None, 2):

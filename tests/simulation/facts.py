@@ -163,7 +163,10 @@ class KeyFacts:
         named = any(r.at < last.sent - self.skew and not self._was_removed("acks", r.at) for r in self.receipts)
         if setup.acks in ("offset", "watermark") and acks_whole and named:
             return None
-        recent = [r for r in self.claims if self._taken_for_it_from(last) < r.at < REPAIR]
+        # A delete that is sent again is no new change.
+        deletes = takewhile(lambda event: event.write.row is None, reversed(self.events[: self.events.index(last)]))
+        *_, first = last, *(deletes if version == NO_ROW and setup.has_wrong_clocks else ())
+        recent = [r for r in self.claims if self._taken_for_it_from(first.sent) < r.at < REPAIR]
         if setup.acks != "watermark" and any(self._alike(version, self._claimed(r)) for r in recent):
             return "rule 9: a tie, and another change with its version was acknowledged"
         if (setup.lookups or setup.sweeps) and any(self._alike(version, version_of(held.row)) for held in later):
@@ -196,7 +199,10 @@ class KeyFacts:
         overdue = [event for event in self.events if event.sent + GRACE - 2 * self.skew <= at]
         if self.setup.acks != "watermark":
             overdue = [event for event in overdue if event.write.key is not None]
-        return bool(overdue) and not self._is_acknowledged(overdue[-1], at)
+        keyed = [event for event in overdue if event.write.key is not None]
+        # A truncate adds nothing to a delete, so the delete still needs its own acknowledgement.
+        latest = overdue[-1:] + [event for event in keyed[-1:] if event.write.row is None]
+        return any(not self._is_acknowledged(event, at) for event in latest)
 
     def _is_acknowledged(self, event, at):
         return any(r.at <= at and self._covers(r, event) for r in self.receipts)
@@ -231,7 +237,7 @@ class KeyFacts:
             return True
         past = reversed([event for event in self.events if event.at <= at])
         *_, first = takewhile(lambda event: self._alike(version, version_of(event.write.row)), past)
-        recent = [r for r in self.claims if self._taken_for_it_from(first) < r.at <= at]
+        recent = [r for r in self.claims if self._taken_for_it_from(first.sent) < r.at <= at]
         claimed = self.setup.acks != "watermark" and any(self._alike(version, self._claimed(r)) for r in recent)
         seen = [self._claimed(r) for r in self.claims if r.at <= at] + [
             version_of(h.row) for h in self.held if h.at <= at
@@ -246,15 +252,21 @@ class KeyFacts:
             return {"missing", "stale"}  # The loader's last word may have been about the member that the row has left.
         if self.setup.acks == "watermark":
             passed = any(event.handled < REPAIR for event in self.events)
-            # After a truncate in another partition, a watermark cannot be matched to the key's earlier changes.
-            truncated = any(event.write.key is None for event in self.events)
-            absent = truncated or self._may_be_last_acknowledged(NO_ROW)
+            absent = self._may_be_last_acknowledged(NO_ROW)
             return ({"stale"} if passed else set()) | ({"missing"} if absent else set())
         return {"missing" if version == NO_ROW else "stale" for version in self._last_acknowledged()}
 
     def _last_acknowledged(self, at=REPAIR):
         """The version in the acknowledgement that came last, and in the one for the latest change that has one."""
         claims = [r for r in self.claims if r.at < at and not self._was_removed("acks", r.at)]
+        if self.setup.has_wrong_clocks and (sent := [r for r in self.claims if r.at < at]):
+            # The dates of a backlog say neither which came last, nor which were read before their removal.
+            earliest = self._taken_for_it_from((claims or sent)[-1].at)
+            unsure = [self._claimed(r) for r in sent if r.at > earliest]
+            return unsure + self._last_of(claims)
+        return self._last_of(claims)
+
+    def _last_of(self, claims):
         if not claims:
             return [NO_ROW]
         last = [r for r in claims if r.at > claims[-1].at - MAX_TICK - self.skew]
@@ -264,16 +276,16 @@ class KeyFacts:
     def _may_be_last_acknowledged(self, version):
         if self.setup.acks != "watermark":
             return any(self._alike(version, claimed) for claimed in self._last_acknowledged())
+        if self.setup.has_wrong_clocks and any(event.write.key is None for event in self.events):
+            return True  # A watermark that is read after a truncate cannot be matched to the key's earlier changes.
         passed = [event for event in self.events if self._is_acknowledged(event, REPAIR)]
         return not passed or passed[-1].write.row is None or passed[-1].sent - self.skew <= self._acks_from()
 
-    def _taken_for_it_from(self, event):
-        """Rule 2: an acknowledgement after this time cannot be told to have come before the event."""
-        margin, start = WAIT + 2 * self.skew + MAX_TICK, event.sent
-        for began, ended, what in self.setup.outages:
-            if what in ("daemon", "changes", "acks") and began - margin <= event.at <= ended + WAIT + MAX_TICK:
-                start = min(start, began)
-        return start - margin
+    def _taken_for_it_from(self, at):
+        """Rule 2: a record after this time cannot be told to have come before one that was sent `at`."""
+        margin = WAIT + 2 * self.skew + MAX_TICK
+        unread = [(began, ended) for began, ended, what in self.setup.outages if what in ("daemon", "changes", "acks")]
+        return min([at, *(began for began, ended in unread if began - margin <= at <= ended + margin)]) - margin
 
     def _claimed(self, receipt):
         return receipt.version if receipt.event.write.row else NO_ROW
@@ -286,7 +298,11 @@ class KeyFacts:
                 first_run = max(first_run, stop + MAX_TICK)
         if self._changes_were_removed() or any(self._was_removed("acks", r.at) for r in self.receipts):
             return self._up_again()
-        return min(first_run, self.receipts[0].at + self.skew) if self.receipts else first_run
+        return (
+            min(first_run, self.receipts[0].at + self.skew)
+            if self.receipts and not self.setup.has_wrong_clocks
+            else first_run
+        )
 
     def _up_again(self):
         """When every topic could be read again after the removal."""

@@ -67,8 +67,12 @@ class Setup:
         return self.features.isdisjoint(("lost_acks", "late_acks")) or (always_looks and self.acks == "plain")
 
     @property
+    def has_wrong_clocks(self):
+        return not self.features.isdisjoint(CLOCK_FAULTS)
+
+    @property
     def dating_error(self):
-        return MAX_SKEW if self.features.isdisjoint(CLOCK_FAULTS) else MAX_DATING_ERROR
+        return MAX_DATING_ERROR if self.has_wrong_clocks else MAX_SKEW
 
     def is_out(self, what, at):
         return any(name == what and start <= at < stop for start, stop, name in self.outages)
