@@ -5,6 +5,7 @@ It is several times faster than parsing the whole record. It answers None, or ra
 
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -29,8 +30,7 @@ class _Source(Struct, gc=False):
 
 def key_shortcut(names: Sequence[str], readers: Sequence[PartReader], plain_int: bool) -> Callable[[Any], Key]:
     """Reads a JSON object that holds these names. `plain_int` says that a lone integer is shown as it comes."""
-    renamed = {f"part{index}": name for index, name in enumerate(names)}
-    parse = _parser(defstruct("Key", list(renamed), rename=renamed, gc=False))
+    parse = _key_parser(tuple(names))
 
     def read(text: Any) -> Key:
         fields = parse(text)
@@ -51,9 +51,7 @@ def envelope_shortcut(
     heads: tuple[bytes, bytes],
     decoder: NoticesSnapshots,
 ) -> Shortcut:
-    row: Any = defstruct("Row", ["version"] if updated_at else [], rename={"version": updated_at or ""}, gc=False)
-    fields = [("op", Literal["c", "u", "r", "d"]), ("source", _Source), ("after", row | None, None)]
-    parse = _parser(defstruct("Envelope", fields, gc=False))  # type: ignore[arg-type]
+    parse = _envelope_parser(updated_at)
 
     def read(key: Any, value: Any) -> Change | None:
         if len(value) > MAX_MESSAGE_BYTES or len(key) > MAX_MESSAGE_BYTES:
@@ -82,6 +80,20 @@ def envelope_shortcut(
         return None
 
     return read_payloads
+
+
+# A parser is slow to build, and most of a pipeline's tables have the same names.
+@lru_cache(maxsize=1024)
+def _key_parser(names: tuple[str, ...]) -> Callable[[Any], Any]:
+    renamed = {f"part{index}": name for index, name in enumerate(names)}
+    return _parser(defstruct("Key", list(renamed), rename=renamed, gc=False))
+
+
+@lru_cache(maxsize=1024)
+def _envelope_parser(updated_at: str | None) -> Callable[[Any], Any]:
+    row: Any = defstruct("Row", ["version"] if updated_at else [], rename={"version": updated_at or ""}, gc=False)
+    fields = [("op", Literal["c", "u", "r", "d"]), ("source", _Source), ("after", row | None, None)]
+    return _parser(defstruct("Envelope", fields, gc=False))  # type: ignore[arg-type]
 
 
 def _parser(shape: Any) -> Callable[[Any], Any]:

@@ -39,6 +39,8 @@ from reconciler.verdict.observations import (
 log = logging.getLogger(__name__)
 
 _RETRY_S = 2.0
+_TABLES_PER_POLL = 20
+_MAX_POLLS_PER_TURN = 50
 # Acknowledgements are small, and nothing is folded until each partition has had its turn.
 _ACK_DEFAULTS = {"max.partition.fetch.bytes": "131072"}
 
@@ -125,12 +127,16 @@ class Tailer:
         observations = self._follow(self.topic_watcher.latest, now)
         if self.survey is None:
             return observations, 0
-        self.saturated = False
         sides = [(self._changes, self._read_changes), *([(self._acks, self._read_acks)] if self._acks else ())]
-        # Records that would only wait for the other side stay in librdkafka's queue, where they cost less.
-        for partitions, read in sorted(sides, key=lambda side: side[0].reach):
+        # A step costs something for each table that it touches, so a backlog of many tables is folded in larger steps.
+        for _ in range(min(1 + len(self.targets) // _TABLES_PER_POLL, _MAX_POLLS_PER_TURN)):
+            self.saturated = False
+            # Records that would only wait for the other side stay in librdkafka's queue, where they cost less.
+            for partitions, read in sorted(sides, key=lambda side: side[0].reach):
+                if not self.saturated:
+                    read(partitions, now)
             if not self.saturated:
-                read(partitions, now)
+                break
         lanes = [lane for partitions, _ in sides for lane in partitions.lanes.values()]
         observations += self._gaps()
         observations += [SweepWanted(now, table, rejected) for table, rejected in self._in_doubt.items()]
