@@ -286,6 +286,13 @@ def health() -> dashboard.Dashboard:
             span=8,
         ),
         chart("Ledger", "Its size on disk.", {"{{instance}}": of("ledger_size_bytes")}, "bytes", span=8),
+        chart(
+            "Clock skew",
+            "How far other machines' timestamps are ahead of the daemon's clock.",
+            {"{{pipeline}} {{clock}}": f"max by (pipeline, clock) ({of('clock_skew_seconds')})"},
+            "s",
+            span=24,
+        ).min(None),
     )
 
 

@@ -77,6 +77,8 @@ class Plan(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True):
     """Those that discovery can see, such as a column that the warehouse lacks."""
     accept_gaps: tuple[str, ...] = ()
     """Kinds of gap that are shown as blind spots."""
+    show_values: tuple[str, ...] = ()
+    """Globs for the columns whose values a daemon may show."""
     route: tuple[Member, ...] = ()
     """Empty for one table on a topic of its own. Read `members`, which is never empty."""
     last_member_number: int = 0

@@ -90,11 +90,16 @@ def plan_route(name: str, pipeline: Pipeline, route: Route, events: EventFormat 
         sweep_engine=settings.sweep.engine,
         error=planner.error,
         accept_gaps=settings.accept_gaps,
+        show_values=settings.show_values,
         gaps=tuple(planner.gaps),
         last_member_number=route.last_member_number,
         needs_source=_needs_source(route),
     )
-    spots = (*planner.blind_spots, *_blind_spots(plan, pipeline), *_route_blind_spots(route))
+    spots = (
+        *planner.blind_spots,
+        *_blind_spots(plan, pipeline, "*" in settings.compare_columns),
+        *_route_blind_spots(route),
+    )
     if settings.sweep.recent and plan.sweep_every_us and not (plan.sweep_recent_us or plan.error):
         spots += ("sweep.recent needs a key and updated_at on both sides, so this table has only full sweeps",)
     members = tuple(route.members)
@@ -124,14 +129,15 @@ def _typed(own: Column, held_in: Column) -> Column:
     return Column(own.name, Kind.UUID) if own.kind is Kind.TEXT and held_in.kind is Kind.UUID else own
 
 
-def _blind_spots(plan: Plan, pipeline: Pipeline) -> list[str]:
+def _blind_spots(plan: Plan, pipeline: Pipeline, compares_all: bool) -> list[str]:
+    """With `compares_all`, a column is left out only by ignore_columns or because the warehouse lacks it."""
     if not plan.key:
         return []
     spots = []
     if plan.updated_at and plan.unit_us >= SECOND and not plan.compares_columns:
         spots.append(
             f"{plan.updated_at.name} is compared to {show_duration(plan.unit_us)}, so of two updates that close the "
-            "second can be lost unseen; set compare_columns, or acknowledge by offset"
+            f"second can be lost unseen; {'' if compares_all else 'set compare_columns, or '}acknowledge by offset"
         )
     if plan.topic and not plan.acks and not (pipeline.warehouse and pipeline.lookups.enabled):
         spots.append("has neither acks nor look-ups, so its changes stay unverified until a sweep")
@@ -144,7 +150,7 @@ def _blind_spots(plan: Plan, pipeline: Pipeline) -> list[str]:
     if plan.source and (unlogged := _uncompared(plan.source, plan.source.table.unlogged)):
         spots.append(
             f"the warehouse may hold Debezium's placeholder for a large (TOAST) value in {', '.join(unlogged)}; "
-            "set compare_columns to see it, or REPLICA IDENTITY FULL to prevent it"
+            f"set {'' if compares_all else 'compare_columns to see it, or '}REPLICA IDENTITY FULL to prevent it"
         )
     return spots
 

@@ -38,7 +38,7 @@ def read_live(plan: Plan, key: keys.Key, pipeline: Pipeline, budget: ByteBudget)
     shown = {
         column: compared.get(column) or plan.warehouse.table.column(settings.columns.get(column.name, column.name))
         for column in dict.fromkeys((*compared, *table.columns))
-        if matches(settings.show_values, column.name) and column not in (*plan.source.key, plan.source.updated_at)
+        if matches(plan.show_values, column.name) and column not in (*plan.source.key, plan.source.updated_at)
     }
     began = now_us()
     # The warehouse first, as in every look-up, so that it cannot seem ahead of the source.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from reconciler.config.settings import matches
 from reconciler.core.plan import Plan
 from reconciler.core.versions import SECOND
 from reconciler.engine.ledger import merge_states
@@ -14,7 +15,7 @@ from reconciler.ledger.tables import TableLedger
 from reconciler.status.conditions import Condition, Conditions
 from reconciler.status.summary import SAMPLE_KEYS, Tally, oldest_findings, summarise
 from reconciler.status.types import TableStatus
-from reconciler.verdict.records import TableState
+from reconciler.verdict.records import SampleRow, TableState
 
 _SWEEP_SPREAD_US = 60 * SECOND
 
@@ -116,6 +117,7 @@ def status_of(plan: Plan, parts: Sequence[Part], now: int) -> TableStatus:
     status = summarise(plan, tallies, condition.gaps)
     return replace(
         status,
+        sample_rows=[_allowed_values(plan, row) for row in status.sample_rows],
         new=condition.new,
         error=condition.error,
         silent=condition.silent,
@@ -125,6 +127,11 @@ def status_of(plan: Plan, parts: Sequence[Part], now: int) -> TableStatus:
         blind_spots=[*status.blind_spots, *condition.blind_spots],
         clock_skew_seconds=condition.clock_skews,
     )
+
+
+def _allowed_values(plan: Plan, row: SampleRow) -> SampleRow:
+    """The page has no login of its own."""
+    return replace(row, values={name: value for name, value in row.values.items() if matches(plan.show_values, name)})
 
 
 def not_judging(status: TableStatus, reason: str) -> TableStatus:

@@ -145,7 +145,8 @@ def show_key(parts: Parts) -> str:
 
 
 def show_row(values: dict[str, str | None]) -> str:
-    return ", ".join(f"{name}={_show_part(value)}" for name, value in values.items())
+    shown = ", ".join(f"{name}={_show_part(value)}" for name, value in values.items())
+    return shown or "its values are hidden; name columns in show_values, or run `reconciler sweep`"
 
 
 def _show_part(part: str | None) -> str:

@@ -62,7 +62,7 @@ def test_a_recheck_of_all_goes_on_past_a_table_that_cannot_be_swept(service):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("warehouse", "plainly", "strictly"),
-    [("(id, note) AS SELECT 1, 'a'", 0, 0), ("(id, note) AS SELECT 2, 'a'", 1, 1)],
+    [("(id, note) AS SELECT 1, 'a'", 0, 0), ("(id, note) AS SELECT 2, 'a'", 1, 1), ("(id) AS SELECT 1", 0, 2)],
 )
 def test_sweep_is_strict_only_when_asked(tmp_path, warehouse, plainly, strictly):
     for side, rows in (("source", "(id, note) AS SELECT 1, 'a'"), ("warehouse", warehouse)):
@@ -74,3 +74,15 @@ def test_sweep_is_strict_only_when_asked(tmp_path, warehouse, plainly, strictly)
     (tmp_path / "config.yaml").write_text(json.dumps({"pipelines": {"shop": pipeline}}))
     assert reconciler("sweep", "-c", tmp_path / "config.yaml").status == plainly
     assert reconciler("sweep", "-c", tmp_path / "config.yaml", "--strict").status == strictly
+
+
+@pytest.mark.parametrize(("columns", "advised"), [([], True), ("all", False)])
+def test_compare_columns_is_not_advised_where_it_is_already_all(tmp_path, columns, advised):
+    for side in ("source", "warehouse"):
+        with closing(sqlite3.connect(tmp_path / f"{side}.db")) as database:
+            database.execute("CREATE TABLE orders (id INTEGER PRIMARY KEY, updated_at TIMESTAMP)")
+    pipeline = {side: f"sqlite:///{tmp_path}/{side}.db" for side in ("source", "warehouse")}
+    pipeline |= {"precision": "s", "compare_columns": columns}
+    (tmp_path / "config.yaml").write_text(json.dumps({"pipelines": {"shop": pipeline}}))
+    (table,) = reconciler("check", "-c", tmp_path / "config.yaml", "--json").json["tables"]
+    assert ["compare_columns" in spot for spot in table["blind_spots"]] == [advised]

@@ -111,3 +111,14 @@ def test_the_trend_outlives_a_restart(tmp_path):
         assert 2 in counts() and counts()[-1] == 0
         moments = [point.at for point in client.trend("orders")]
         assert moments == sorted(set(moments))
+
+
+def test_sample_rows_of_a_table_with_no_key_hold_only_the_values_that_are_allowed(tmp_path):
+    shop = Shop(tmp_path, [], show_values="total")
+    shop.damage(
+        f"ATTACH '{tmp_path}/source.db' AS source; CREATE TABLE logs (total INTEGER, email TEXT);"
+        "CREATE TABLE source.logs (total INTEGER, email TEXT); INSERT INTO source.logs VALUES (5, 'hush')"
+    )
+    with shop:
+        shop.wait_for_table("logs", sample_rows=[{"state": "missing", "values": {"total": "5"}}])
+        assert "total=5" in shop.ask("/?table=logs").text and "hush" not in shop.ask("/?table=logs").text
