@@ -16,8 +16,8 @@ def init(
     urls: Annotated[
         list[str],
         typer.Argument(
-            metavar="[CONNECT_URL] [SOURCE_URL [WAREHOUSE_URL]]",
-            help="Kafka Connect's URL, the two databases' URLs, or all three.",
+            metavar="URL",
+            help="Kafka Connect's; or the source's and the warehouse's; or all three, in that order.",
             show_default=False,
         ),
     ],

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reconciler import logs
+from reconciler.config.files import read_text
 from reconciler.core.address import Address
+from reconciler.core.errors import ConfigError
 
 MAX_PASSWORD_BYTES = 64 * 2**10
 
@@ -45,15 +47,9 @@ class AddressWithPasswordFile(Address):
 
 def _read(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_PASSWORD_BYTES + 1)
-        if len(content) > MAX_PASSWORD_BYTES:
-            raise ValueError(f"{path} is larger than {MAX_PASSWORD_BYTES // 2**10} KiB; it must hold only the password")
-        password = content.decode("utf-8-sig").rstrip("\r\n")
-    except OSError as error:
-        raise ValueError(f"{path} cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8; save it as UTF-8") from None
+        password = read_text(path, MAX_PASSWORD_BYTES, f"{MAX_PASSWORD_BYTES // 2**10} KiB").rstrip("\r\n")
+    except ConfigError as error:
+        raise ValueError(str(error)) from None
     if not password or "\n" in password:
         raise ValueError(f"{path} must hold the password, on one line, and nothing else")
     return password

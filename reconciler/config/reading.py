@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from reconciler.config.files import read_text
 from reconciler.config.settings import Config
 from reconciler.config.values import Numeral
 from reconciler.core.errors import ConfigError
@@ -44,16 +45,9 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node
 
 
 def load_config(path: Path) -> Config:
+    text = read_text(path, MAX_CONFIG_BYTES, f"{MAX_CONFIG_BYTES // 2**20} MiB")
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_CONFIG_BYTES + 1)
-        if len(content) > MAX_CONFIG_BYTES:
-            raise ConfigError(f"is larger than {MAX_CONFIG_BYTES // 2**20} MiB")
-        return parse_config(_parse_yaml(content.decode("utf-8-sig")))
-    except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path}: is not UTF-8; save it as UTF-8") from None
+        return parse_config(_parse_yaml(text))
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
 

@@ -132,9 +132,15 @@ class Topic:
         return map(change, keys, values), feeds
 
     def _find(self, name: Any) -> Feed | None:
+        feed = self._find_by_table(name) if name.origin is None else self._find_by_origin(name)
+        if len(self._found) < MAX_NAMES_PER_TOPIC:
+            self._found[name] = feed
+            if feed is None:
+                self._on_unknown(name)
+        return feed
+
+    def _find_by_table(self, name: TableName) -> Feed | None:
         """A schema that the record or the config does not give matches any."""
-        if name.origin is not None:
-            return self._find_by_origin(name)
         feeds = self._by_table.get(name.table, [])
         feeds = [feed for feed in feeds if not name.schema or feed.member.schema in ("", name.schema)]
         of_server = [feed for feed in feeds if feed.member.server == name.server]
@@ -145,10 +151,6 @@ class Topic:
                 "give each source its connector's topic.prefix as its name, or each table a topic of its own",
                 "no_table",
             )
-        if len(self._found) < MAX_NAMES_PER_TOPIC:
-            self._found[name] = feed
-            if feed is None:
-                self._on_unknown(name)
         return feed
 
     def _find_by_origin(self, name: TableName) -> Feed:
@@ -159,8 +161,6 @@ class Topic:
                 "add table to the add.fields of the unwrapping transform",
                 "no_table",
             )
-        if len(self._found) < MAX_NAMES_PER_TOPIC:
-            self._found[name] = feed
         return feed
 
 

@@ -28,7 +28,7 @@ def test_the_password_is_the_same_however_the_file_was_saved(tmp_path, saved):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (None, "cannot be read: No such file"),
+        (None, "No such file"),
         (b"\n", "on one line"),
         (b"user=me\npassword=hunter2", "on one line"),
         ("hunter2".encode("utf-16"), "not UTF-8"),

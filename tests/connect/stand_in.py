@@ -1,9 +1,8 @@
 """A stand-in for Kafka Connect's REST API, for the states and the answers that a real worker is slow to give."""
 
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
+
+from tests.stack.pages import PageServer
 
 SECRET = "connector-s3cret"
 SOURCE = {
@@ -31,23 +30,16 @@ def transforms(**by_alias):
     return settings
 
 
-class StandIn(ThreadingHTTPServer):
+class StandIn(PageServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.configs, self.tasks, self.logins = {"source": dict(SOURCE)}, {}, []
+        super().__init__()
+        self.configs, self.tasks = {"source": dict(SOURCE)}, {}
         self.answer = None
         """A status and a body for every request."""
 
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *error):
-        self.shutdown()
-        self.server_close()
-
     def page(self, path):
+        if self.answer:
+            return self.answer
         match list(map(unquote, path.strip("/").split("/"))):
             case ["connectors"]:
                 return 200, list(self.configs)
@@ -56,19 +48,3 @@ class StandIn(ThreadingHTTPServer):
             case ["connectors", name, "status"] if name in self.configs:
                 return 200, {"connector": {"state": "RUNNING"}, "tasks": [self.tasks.get(name, {"state": "RUNNING"})]}
         return 404, {"error_code": 404, "message": "Not found"}
-
-
-class _Handler(BaseHTTPRequestHandler):
-    """Any method but GET is answered 501."""
-
-    def do_GET(self):
-        self.server.logins.append(self.headers["Authorization"])
-        status, page = self.server.answer or self.server.page(self.path)
-        body = page if isinstance(page, bytes) else json.dumps(page).encode()
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *arguments):
-        pass

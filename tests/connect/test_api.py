@@ -1,13 +1,15 @@
+import ssl
 from contextlib import closing
 
 import pytest
+import trustme
 
 from reconciler.config import parse_config
 from reconciler.core.catalogue import Table
 from reconciler.core.errors import ConfigError, UnavailableError
 from reconciler.discovery.connect.api import ConnectApi
 from reconciler.discovery.connect.reading import read_connect
-from tests.connect.stand_in import SECRET, SINK, SOURCE
+from tests.connect.stand_in import SECRET, SINK, SOURCE, StandIn
 
 AVRO = {"value.converter": "io.confluent.connect.avro.AvroConverter", "value.converter.schema.registry.url": "http://a"}
 
@@ -77,6 +79,18 @@ def test_the_login_is_sent_and_its_file_is_read_again(stand_in, tmp_path):
         path.write_text("rotated")
         api.names()
     assert stand_in.logins == ["Basic bWU6c2VjcmV0", "Basic bWU6cm90YXRlZA=="]
+
+
+def test_https_is_trusted_only_with_its_authority(monkeypatch, tmp_path):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    authority, context, server = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), StandIn()
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    server.socket, url = context.wrap_socket(server.socket, server_side=True), server.url.replace("http", "https")
+    with server:
+        with pytest.raises(UnavailableError, match="CERTIFICATE_VERIFY_FAILED"):
+            read_connect(pipeline(url))
+        assert read_connect(pipeline(url, connect={"ca_file": tmp_path / "ca.pem"})).connectors.sources[0].down is None
 
 
 def test_connect_supplies_settings_and_the_file_wins(stand_in):

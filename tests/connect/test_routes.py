@@ -71,5 +71,5 @@ def test_unwrapped_shards_are_told_apart_by_the_routers_key_field(stand_in, kafk
     producer.flush()
     connect = {"url": stand_in.url, "source": "source", "sink": "sink"}
     with Watcher(tmp_path / "daemon", kafka, **files.urls, connect=connect, grace="1s", sweep=False) as watcher:
-        watcher.wait(lambda: watcher.findings().keys() == {f"{topic} 2,1", f"{topic} 1,2"}, "each shard's own loss", 30)
+        watcher.wait(lambda: watcher.findings().keys() == {f"{topic} 2,1", f"{topic} 1,2"}, "each shard's own loss")
         assert not watcher.metric("rejected_events_total")

@@ -43,7 +43,7 @@ def records(program):
 
 
 def records_of(program, table):
-    return [record for record in records(program) if FORMATS[program].table_of(*record)[1:] == ("shop", table)]
+    return [record for record in records(program) if FORMATS[program].table_of(*record)[1:3] == ("shop", table)]
 
 
 def replay(decoder, table_records):
@@ -112,9 +112,11 @@ def test_the_daemon_finds_the_losses_among_one_topics_tables(program, shop, mysq
     options = {"format_options": {"timezone": "Asia/Shanghai"}} if program == "canal" else {}
     settings = {"changes": topic, "format": program, "grace": "1s", "sweep": False, "exclude": "codes", **options}
     with Watcher(tmp_path, kafka, source=shop.url, warehouse=mysql.url, **settings) as watcher:
-        watcher.wait(lambda: len(watcher.findings()) >= 2, "both halves of a lost change of key", 20)
-        for table in WRITTEN.keys() - {"orders", "codes"}:
+        watcher.wait(lambda: len(watcher.findings()) >= 2, "both halves of a lost change of key")
+        for table in sorted(WRITTEN.keys() - {"orders", "codes", "staging"}):
             watcher.wait_until_clean(table)
+        # Maxwell sends no truncate. With sweeps off, nothing confirms that the two rows are gone for good.
+        watcher.wait_for_table("staging", in_flight=0, diff_count=0, unverified=2 if program == "maxwell" else 0)
         states = {key: finding.split()[0] for key, finding in watcher.findings().items()}
         assert states == {"orders 14": "missing", "orders 4": "extra"}
         assert watcher.ever <= states.keys()

@@ -81,7 +81,7 @@ def test_avro_reads_as_the_same_events_do_in_json(name, registry):
                         from_avro.change(avro_key, avro[:at])
                     with suppress(UndecodableError):
                         from_avro.change(avro_key, avro[:at] + rng.randbytes(9) + avro[at + 9 :])
-    assert len(registry.requests) == len(registry.pages)
+    assert len(registry.logins) == len(registry.pages)
 
 
 def test_a_schema_may_refer_to_another(registry):
@@ -102,7 +102,7 @@ def test_a_registry_in_trouble_skips_nothing(registry, status):
         decoder.change(message, message)
     registry.status = None
     assert decoder.change(message, message)[0] == b"7"
-    assert set(registry.requests) == {"Basic bWU6c2VjcmV0"}
+    assert set(registry.logins) == {"Basic bWU6c2VjcmV0"}
 
 
 def test_a_registry_that_is_down_is_unavailable(registry):

@@ -64,7 +64,7 @@ def test_apicurio_in_trouble_skips_nothing_and_an_unknown_id_is_refused(real_ans
     real_answers.status = None
     with pytest.raises(UndecodableError, match="has no schema 999"):
         decoder.change(None, message)
-    assert set(real_answers.requests) == {"Basic bWU6c2VjcmV0"}
+    assert set(real_answers.logins) == {"Basic bWU6c2VjcmV0"}
 
 
 def test_an_apicurio_id_at_another_registry_says_what_to_set(registry):
