@@ -37,6 +37,9 @@ class MariaDBServer(_Relative):
 
 
 class MySQL57Server(_Relative):
+    def __init__(self):
+        super().__init__(f"--lc-messages-dir={conda('mysql=5.7').parent}/share/mysql")
+
     @staticmethod
     def install():
         mysqld = conda("mysql=5.7") / "mysqld"

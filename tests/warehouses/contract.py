@@ -77,6 +77,5 @@ class WarehouseContract(SqlContract):
             hand.change(3, 4)
             watcher.wait_for_table(missing=2)
             self.insert("orders", ORDERS, [(2, UPDATED), (4, UPDATED)])
-            watcher.recheck("orders")
             watcher.wait_until_clean()
             assert watcher.ever <= {"orders 2", "orders 4"}

@@ -17,6 +17,7 @@ from pyiceberg.manifest import (
     ManifestEntryStatus,
     ManifestWriterV2,
 )
+from pyiceberg.schema import Schema
 from pyiceberg.table.snapshots import Operation
 from pyiceberg.table.update.snapshot import _FastAppendFiles
 
@@ -131,6 +132,13 @@ class _DeleteManifest(ManifestWriterV2):
     @property
     def _meta(self):
         return super()._meta | {"content": "deletes"}
+
+    def _with_partition(self, format_version):
+        """The specification's `equality_ids` are ints, as Java writes them. PyIceberg would write longs."""
+        text = super()._with_partition(format_version).model_dump_json()
+        longs = '"element-id":136,"element":"long"'
+        assert longs in text
+        return Schema.model_validate_json(text.replace(longs, longs.replace("long", "int")))
 
 
 class _RowDelta(_FastAppendFiles):
