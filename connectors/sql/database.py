@@ -95,6 +95,8 @@ class SqlDatabase(Connector):
         return f"{self._quote(table.schema or self.default_schema)}.{self._quote(table.name)}"
 
     def _spellings(self, value: Sequence[Any], key: Sequence[Column]) -> Iterable[Literals]:
+        if len(value) == 1 and type(value[0]) is int:  # Most keys are, and the checks below cost more than their read.
+            return zip(self._literals(value[0], key[0]))
         if not all(map(is_storable, value)):
             return []
         if not self._takes_special_values and any(isinstance(part, SpecialValue) for part in value):
@@ -118,12 +120,16 @@ class SqlDatabase(Connector):
         self, table: Table, columns: Sequence[Column], key: Sequence[Column], wanted: list[Literals]
     ) -> Iterator["pa.RecordBatch"]:
         try:
-            yield from self._select(table, columns, self._matching(table, key, wanted))
+            yield from self._select_few(table, columns, self._matching(table, key, wanted))
         except UnfitValueError:
             fit = self._fit(table, key, wanted)
             if len(fit) == len(wanted):
                 raise
-            yield from self._select(table, columns, self._matching(table, key, fit))
+            yield from self._select_few(table, columns, self._matching(table, key, fit))
+
+    def _select_few(self, table: Table, columns: Sequence[Column], where: str) -> Iterator["pa.RecordBatch"]:
+        """As `_select`, where at most a page of rows is expected."""
+        return self._select(table, columns, where)
 
     def _fit(self, table: Table, key: Sequence[Column], wanted: list[Literals]) -> list[Literals]:
         """The values that the database accepts. No row is read, so a fault in the data is not blamed on a value."""

@@ -73,10 +73,6 @@ class RangedDatabase(SqlDatabase):
         """`only` is a further condition, or empty."""
         return paced(self._select(table, columns, both(self._within(interval), only)), pace)
 
-    def _select_few(self, table: Table, columns: Sequence[Column], where: str) -> Iterator["pa.RecordBatch"]:
-        """As `_select`, for at most a page of rows."""
-        return self._select(table, columns, where)
-
     def _narrowed(self, table: Table, condition: str) -> Table:
         """As `filtered`, for a condition of our own, which needs no check."""
         return replace(table, where=f"({table.where}\n) AND ({condition})" if table.where else condition)

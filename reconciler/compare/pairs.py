@@ -1,23 +1,26 @@
-"""What a plan's two databases hold for each key, in the fold's terms."""
+"""What a plan's two databases hold for each key, in the fold's terms.
+
+Arrow and DuckDB are imported where they are used. They are slow to load, and a clean sweep needs neither.
+"""
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
-from reconciler.compare.engine import Comparison, connect
-from reconciler.compare.moments import version_term
-from reconciler.compare.spool import ArrowStream
-from reconciler.compare.terms import raw_type
 from reconciler.core.catalogue import Column
 from reconciler.core.errors import ConfigError
 from reconciler.core.keys import Key
 from reconciler.core.plan import Plan
 from reconciler.core.versions import Version
 from reconciler.verdict.observations import RowImage
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from duckdb import DuckDBPyConnection
+
+    from reconciler.compare.engine import Comparison
 
 _ABSENT = RowImage()
 
@@ -31,7 +34,7 @@ class Pair(Struct):
 
 
 def pair_rows(
-    plan: Plan, warehouse: Sequence[pa.RecordBatch], source: Sequence[pa.RecordBatch], now_us: int
+    plan: Plan, warehouse: Sequence["pa.RecordBatch"], source: Sequence["pa.RecordBatch"], now_us: int
 ) -> dict[Key, Pair]:
     """Every key in either input, for up to some thousand keys. Safe to call from several threads."""
     if not any(batch.num_rows for batch in (*warehouse, *source)):
@@ -49,8 +52,14 @@ def pair_rows(
         return pairs
 
 
-def versions_in(batches: Iterable[pa.RecordBatch], column: Column, timezone: str | None) -> list[Version]:
+def versions_in(batches: Iterable["pa.RecordBatch"], column: Column, timezone: str | None) -> list[Version]:
     """Of batches that hold this one column. A value that is no time is left out."""
+    import pyarrow as pa
+
+    from reconciler.compare.moments import version_term
+    from reconciler.compare.spool import ArrowStream
+    from reconciler.compare.terms import raw_type
+
     term = version_term(column, timezone)
     values = [term.apply(batch.column(0).cast(raw_type(column))) for batch in batches]
     if not values:
@@ -61,8 +70,10 @@ def versions_in(batches: Iterable[pa.RecordBatch], column: Column, timezone: str
     return [version for (version,) in found if version is not None]
 
 
-def comparison_of(plan: Plan, db: DuckDBPyConnection) -> Comparison:
+def comparison_of(plan: Plan, db: "DuckDBPyConnection") -> "Comparison":
     """A side that the plan lacks is like the other, and stays empty."""
+    from reconciler.compare.engine import Comparison
+
     source, warehouse = plan.source or plan.warehouse, plan.warehouse or plan.source
     if source is None or warehouse is None:
         raise ConfigError(f"{plan.name} has no database to read; set source or warehouse")
@@ -93,6 +104,8 @@ def to_pair(plan: Plan, row: Sequence[Any]) -> Pair:
 
 
 @cache
-def _shared() -> DuckDBPyConnection:
+def _shared() -> "DuckDBPyConnection":
     """Starting DuckDB takes longer than a look-up, so each takes a connection to this one."""
+    from reconciler.compare.engine import connect
+
     return connect(threads=1, temp_directory="")

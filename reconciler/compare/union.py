@@ -1,9 +1,8 @@
 """Opens a side, so that it reads like one table in one database however many tables and servers hold its rows."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
 from msgspec.structs import replace
 
 from reconciler.core.address import Address
@@ -13,6 +12,9 @@ from reconciler.core.plan import Side
 from reconciler.core.protocols import Database, Range
 from reconciler.core.routes import Filtering
 from reconciler.plugins import open_database
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 def open_side(address: Address, side: Side) -> Database:
@@ -84,7 +86,7 @@ class UnionDatabase:
         ]
         return [pieces[start::parts] for start in range(min(parts, len(pieces)))]
 
-    def scan(self, table: Table, columns: Sequence[Column], part: Range = None) -> Iterator[pa.RecordBatch]:
+    def scan(self, table: Table, columns: Sequence[Column], part: Range = None) -> Iterator["pa.RecordBatch"]:
         for index, piece in part or [(index, None) for index in range(len(table.parts))]:
             one = table.parts[index]
             batches = self._connections.to(one.server).scan(table.part(one), _stored(table, one, columns), piece)
@@ -92,12 +94,12 @@ class UnionDatabase:
 
     def fetch(
         self, table: Table, columns: Sequence[Column], key: Sequence[Column], values: Sequence[Sequence[Any]]
-    ) -> Iterator[pa.RecordBatch]:
+    ) -> Iterator["pa.RecordBatch"]:
         return (batch for _, batch in self.fetch_by_part(table, columns, key, values))
 
     def fetch_by_part(
         self, table: Table, columns: Sequence[Column], key: Sequence[Column], values: Sequence[Sequence[Any]]
-    ) -> Iterator[tuple[Part, pa.RecordBatch]]:
+    ) -> Iterator[tuple[Part, "pa.RecordBatch"]]:
         """A key that begins with an origin is looked for in that origin's parts, and any other in all."""
         by_origin: dict[str | None, list[Sequence[Any]]] = {}
         has_origin = key[0].name == table.origin
@@ -122,7 +124,9 @@ def _stored(table: Table, part: Part, columns: Sequence[Column]) -> list[Column]
     return [own.get(column.name, column) for column in columns if column.name != table.origin]
 
 
-def with_origin(table: Table, part: Part, columns: Sequence[Column], batch: pa.RecordBatch) -> pa.RecordBatch:
+def with_origin(table: Table, part: Part, columns: Sequence[Column], batch: "pa.RecordBatch") -> "pa.RecordBatch":
+    import pyarrow as pa  # It is slow to import, and a sweep whose checksums agree reads no rows.
+
     for place, column in enumerate(columns):
         if column.name == table.origin:
             batch = batch.add_column(place, column.name, pa.repeat(pa.scalar(part.origin, pa.string()), batch.num_rows))

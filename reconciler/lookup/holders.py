@@ -1,14 +1,16 @@
 """Which of a route's members holds a row. It takes a read of its own, so it is asked for few keys."""
 
 from collections.abc import Collection, Iterator
-
-import pyarrow as pa
+from typing import TYPE_CHECKING
 
 from reconciler.compare.union import Connections, UnionDatabase
 from reconciler.core import keys
 from reconciler.core.plan import Plan
 from reconciler.core.routes import Member, NamingHolders
 from reconciler.sweep.balance import keys_in
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 def holders_of(plan: Plan, connections: Connections, wanted: Collection[keys.Key]) -> Iterator[tuple[keys.Key, Member]]:
@@ -22,7 +24,7 @@ def holders_of(plan: Plan, connections: Connections, wanted: Collection[keys.Key
 
 def _rows_by_member(
     plan: Plan, connections: Connections, wanted: Collection[keys.Key]
-) -> Iterator[tuple[Member | None, pa.RecordBatch]]:
+) -> Iterator[tuple[Member | None, "pa.RecordBatch"]]:
     """None for a partition that discovery has yet to find."""
     assert plan.source is not None
     database, table, key = connections.of(plan.source), plan.source.table, plan.source.key

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import product
+from typing import TYPE_CHECKING
 
-import pyarrow as pa
 from msgspec import Struct
 
 from reconciler.compare.pairs import Pair, pair_rows
@@ -20,6 +19,9 @@ from reconciler.lookup.budget import ByteBudget
 from reconciler.lookup.holders import holders_of
 from reconciler.verdict.differences import Sides, agree
 from reconciler.verdict.observations import Reading, RowImage
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 KEYS_PER_READ = 5_000
 
@@ -77,10 +79,8 @@ class Reader:
 
 def fetch(
     connections: Connections, budget: ByteBudget, plan: Plan, side: Side, wanted: Sequence[keys.Key]
-) -> list[pa.RecordBatch]:
-    values = [
-        value for key in wanted for value in product(*map(keys.stored_forms, keys.decode(key), plan.key, side.key))
-    ]
+) -> list["pa.RecordBatch"]:
+    values = keys.stored_keys(wanted, plan.key, side.key)
     if not values:
         return []
     database = connections.of(side)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Final
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
+from reconciler.compare.pairs import pair_rows
 from reconciler.core import keys
 from reconciler.core.catalogue import Kind, Table
 from reconciler.core.gaps import Gap
@@ -100,8 +101,6 @@ def key_gaps(plan: Plan, name: str, database: Database, side: Side) -> tuple[Gap
 
 def keys_in(plan: Plan, side: Side, batches: Sequence["pa.RecordBatch"]) -> set[keys.Key]:
     """The key's columns come first in each batch."""
-    from reconciler.compare.pairs import pair_rows  # DuckDB is slow to import, and many sweeps need no join.
-
     return set(pair_rows(replace(plan, source=None, warehouse=_key_only(side), scope_us=None), batches, (), 0))
 
 

@@ -30,11 +30,17 @@ class RowBuffer:
 
     def extend(self, batches: Iterable["pa.RecordBatch"]) -> None:
         for batch in batches:
+            if not batch.num_rows:
+                continue
             self.rows, self._bytes = self.rows + batch.num_rows, self._bytes + batch.nbytes
             if self._bytes <= _MEMORY_BYTES or not self.held:
                 self.held.append(batch)
             else:
                 self._spill(batch)
+
+    def keep(self, batches: list["pa.RecordBatch"]) -> None:
+        """In place of `held`, where that is all of the rows."""
+        self.held, self.rows = batches, sum(batch.num_rows for batch in batches)
 
     def drain(self) -> Iterator["pa.RecordBatch"]:
         """Once only."""

@@ -60,7 +60,7 @@ def obstacle(plan: Plan, can_hash: Iterable[Callable[[Column], bool]]) -> str | 
     if source.deleted_when or warehouse.deleted_when:
         return "rows are marked as deleted"
     if not any(map(is_unique, sides)):
-        return "the key is the primary key of neither side, so a key that repeats in both would go unseen"
+        return "the key is unique on neither side, so a key that repeats in both would go unseen"
     if source.table.origin:
         return "the key begins with an origin"
     for typed, *held in zip(plan.key, source.key, warehouse.key, strict=True):
@@ -82,6 +82,17 @@ def formulas(plan: Plan, random: Random) -> tuple[Formulas, Formulas]:
     rows = _draw(pairs, prime, random, for_buckets=False)
     keys = _draw(pairs[: len(plan.key)], prime, random, for_buckets=True)
     return Formulas(rows[0], keys[0]), Formulas(rows[1], keys[1])
+
+
+def compares_as_read(plan: Plan) -> bool:
+    """Whether the key is one whole number, and two rows whose `Side.columns` are alike in order are equal."""
+    source, warehouse = _sides(plan)
+    if any(side.deleted_when or side.scope or [c.kind for c in side.key] != [Kind.INT] for side in (source, warehouse)):
+        return False
+    pairs = _pairs(plan)
+    in_order = {pair.columns for pair in pairs} == set(zip(source.columns, warehouse.columns, strict=False))
+    alike = all(len(pair.kinds) == 1 and _shares_form(pair, source, warehouse) for pair in pairs)
+    return in_order and alike and len(source.columns) == len(warehouse.columns)
 
 
 def is_unique(side: Side) -> bool:
@@ -115,6 +126,8 @@ def _shows_as_held(typed: Column, held: Column) -> bool:
 
 
 def _shares_form(pair: _Pair, source: Side, warehouse: Side) -> bool:
+    if any(column.form or column.key_zones for column in pair.columns):
+        return False
     if pair.kinds == {Kind.TIMESTAMP}:
         return _zone(source, pair.columns[0]) == _zone(warehouse, pair.columns[1])
     if pair.is_version:

@@ -6,6 +6,7 @@ from concurrent.futures import Future, wait
 from contextlib import closing
 from typing import TYPE_CHECKING, Final, TypeVar
 
+from reconciler.compare.pairs import comparison_of
 from reconciler.durations import now_us
 from reconciler.sweep.background import in_background
 from reconciler.sweep.job import OnProgress, SweepJob
@@ -132,7 +133,6 @@ class LocalScan:
             yield piece + known if isinstance(piece, Counts) else piece
 
     def _join(self, load: Callable[["Comparison"], int], began: int, ended: int | None) -> Iterator[Piece]:
-        from reconciler.compare.pairs import comparison_of
         from reconciler.sweep.suspects import find_suspects
 
         # On a connection of its own, a range's rows are freed before the next is loaded.

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from random import Random
 from typing import TYPE_CHECKING, Final, TypeAlias
+from zoneinfo import ZoneInfo
 
 from reconciler.core import keys, versions
 from reconciler.core.catalogue import Kind
@@ -63,7 +64,7 @@ class RangeRead:
     ended: int = 0
     seconds: float = 0.0
     equal_rows: int = 0
-    """Rows that checksums showed to be the same on both sides. They are in neither buffer."""
+    """Rows that are known to be the same on both sides. They are in neither buffer."""
     newest_us: int = 0
     """The highest version among those."""
     skipped_rows: bool = False
@@ -81,6 +82,7 @@ class RangeReader:
             job.window or checksums.obstacle(job.plan, (source.can_hash, warehouse.can_hash))
         ):
             self._formulas = checksums.formulas(job.plan, Random())
+        self._as_read = job.method != "pull" and not job.window and checksums.compares_as_read(job.plan)
         self._by_spans = len(job.plan.key) == 1 and all(side.side.key[0].kind is Kind.INT for side in self._sides)
         self._summing = self._worth_summing(job.last_suspect_share)
         self._narrowing, self._has_rows = bool(self._among), False
@@ -142,6 +144,14 @@ class RangeReader:
     def _pull(self, read: RangeRead, intervals: Intervals) -> RangeRead:
         read.warehouse.extend(self._sides[1].scan(intervals[1]))
         read.source.extend(self._sides[0].scan(intervals[0]))
+        if self._as_read and all(buffer.rows and not buffer.spilled for buffer in (read.source, read.warehouse)):
+            from reconciler.sweep.equal_rows import without_equal_rows
+
+            if rest := without_equal_rows(read.source.held, read.warehouse.held, self._sides[1].side):
+                read.source.keep(rest.source)
+                read.warehouse.keep(rest.warehouse)
+                read.equal_rows = rest.equal_rows
+                read.newest_us = rest.highest_version and _version(rest.highest_version, self._sides[1])
         return self._end(read)
 
     def _try_checksums(self, read: RangeRead, intervals: Intervals) -> bool:
@@ -263,11 +273,9 @@ def _few_keys(part: KeyRange) -> int:
 
 
 def _version(value: int, reader: SideReader) -> int:
-    from reconciler.compare.moments import zone_of
-
     column = reader.side.updated_at
     assert column is not None
     if column.kind is Kind.INT:
         return versions.from_number(value)
-    zone = None if column.zoned or column.kind is Kind.DATE else zone_of(reader.side.timezone)
-    return versions.from_wall_clock(value, zone) if zone else versions.from_micros(value)
+    zone = None if column.zoned or column.kind is Kind.DATE else reader.side.timezone
+    return versions.from_wall_clock(value, ZoneInfo(zone)) if zone else versions.from_micros(value)

@@ -4,8 +4,9 @@ The column is one that both databases order by value, so a key lies in the same 
 two databases, or two collations, sort it differently.
 """
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Final, NamedTuple
+from uuid import UUID
 
 from reconciler.core import keys
 from reconciler.core.catalogue import Column, Kind
@@ -54,7 +55,7 @@ def range_position(plan: Plan, source: SideReader, warehouse: SideReader) -> int
 
 
 def _ordered_alike(typed: Column, old: Column, new: Column) -> bool:
-    if typed.kind is not old.kind:
+    if typed.kind is not old.kind or old.key_zones or new.key_zones:
         return False
     if old.kind is Kind.BINARY and new.kind is Kind.UUID:
         return old.padded and old.length == 16
@@ -142,7 +143,8 @@ class RangeQueue:
             return bytes.fromhex(value).rstrip(b"\0").hex()
         if column.kind in (Kind.DATE, Kind.TIMESTAMP) and not "0001" <= value[:4] <= "9999":
             return None
-        return value if keys.stored_forms(value, column, column) else None
+        forms = keys.stored_forms(value, column, column)
+        return value if len(forms) == 1 and isinstance(forms[0], int | bytes | UUID | date) else None
 
     def _stored(self, bound: str | None, held_in: Column) -> Any:
         if bound is None or self._column.kind is Kind.INT:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from msgspec.structs import replace
 
+from reconciler.compare.pairs import comparison_of
 from reconciler.compare.union import open_side
 from reconciler.core.errors import ConfigError
 from reconciler.core.gaps import Gap
@@ -77,7 +78,6 @@ def _key_gaps(job: SweepJob) -> tuple[Gap, ...]:
 
 
 def _scan_on_spark(job: SweepJob, began: int, progress: OnProgress) -> Generator[Piece, None, None]:
-    from reconciler.compare.pairs import comparison_of
     from reconciler.sweep.spark import BucketRun, Buckets
     from reconciler.sweep.suspects import find_suspects
 

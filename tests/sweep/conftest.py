@@ -40,7 +40,7 @@ def small_ranges(monkeypatch):
 
 @pytest.fixture
 def reads(monkeypatch):
-    """By table: how many rows checksums showed to be equal, and how many were pulled, in each range."""
+    """By table: how many rows were known to be equal, and how many were joined, in each range."""
     seen, compare = defaultdict(list), LocalScan._compare
 
     def noting(self, read):

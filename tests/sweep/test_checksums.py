@@ -1,6 +1,8 @@
 """Checksums find what a pull finds, on real servers, and pull little else."""
 
 import json
+import subprocess
+import sys
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from random import Random
@@ -10,6 +12,7 @@ import duckdb
 import pytest
 
 from connectors.postgresql.checksums import PostgreSQLHashing
+from reconciler.sweep import checksums
 from tests.sweep.sweeping import NOON, fill, fill_orders
 
 pytestmark = pytest.mark.usefixtures("small_ranges")
@@ -93,7 +96,7 @@ def told(outcome):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
-def test_checksum_and_pull_agree(local, mysql, postgres, reads, seed):
+def test_checksum_and_pull_agree(local, mysql, postgres, reads, monkeypatch, seed):
     random, versioned_only, flipped = Random(seed), seed == 0, seed == 2
     source, warehouse = (postgres, mysql) if flipped else (mysql, postgres)
     planted = {}
@@ -107,7 +110,9 @@ def test_checksum_and_pull_agree(local, mysql, postgres, reads, seed):
         create(warehouse, int(not flipped), name, rows, primary=False)
     settings = {} if versioned_only else {"compare_columns": "all"}
 
-    summed = local(source, warehouse, sweep={"method": "checksum"}, **settings)
+    with monkeypatch.context() as patch:
+        patch.setattr(checksums, "compares_as_read", lambda plan: False)  # So that only checksums can pass a row.
+        summed = local(source, warehouse, sweep={"method": "checksum"}, **settings)
     equal_rows = {name: sum(equal for equal, _ in reads[name]) for name in KEYS}
     for method in ("pull", "auto"):
         assert told(local(source, warehouse, sweep={"method": method}, **settings)) == told(summed)
@@ -165,7 +170,8 @@ def test_times_are_summed_at_the_coarser_precision(local, mysql, postgres, reads
     assert reads["orders"] == [(50, 0)]
 
 
-def test_auto_pulls_where_most_buckets_differ_and_sums_again_after(local, mysql, postgres, reads):
+def test_auto_pulls_where_most_buckets_differ_and_sums_again_after(local, mysql, postgres, reads, monkeypatch):
+    monkeypatch.setattr(checksums, "compares_as_read", lambda plan: False)
     wrong = range(1000, 2500)
     fill_orders(mysql, postgres, range(5000), [(n, "2026-01-01") if n in wrong else n for n in range(5000)])
     postgres.execute("CREATE INDEX ON orders (id)")
@@ -175,11 +181,64 @@ def test_auto_pulls_where_most_buckets_differ_and_sums_again_after(local, mysql,
     assert sum(pulled for _, pulled in ranges) < 2 * (len(wrong) + 1800)
 
 
+@pytest.mark.parametrize("order", ["id", "id DESC"])
+def test_equal_rows_that_were_pulled_are_not_joined_and_count_the_same(local, mysql, postgres, reads, order):
+    source = [(n, None if n % 11 == 0 else NOON) for n in range(900)]
+    warehouse = [(n, "2026-01-01" if n % 7 == 0 else at) for n, at in source if n < 400 or n % 9]
+    fill_orders(
+        mysql,
+        postgres,
+        source,
+        sorted([*warehouse, (899, NOON), (-1, NOON)], reverse="DESC" in order, key=lambda row: row[0]),
+    )
+    short = local(mysql, postgres)
+    assert sum(equal for equal, _ in reads["orders"]) > 500
+    assert told(short) == told(local(mysql, postgres, sweep={"method": "pull"}))
+
+
 def test_auto_pulls_from_a_server_that_lacks_a_function(local, mysql, postgres, monkeypatch):
     monkeypatch.setattr(PostgreSQLHashing, "micros", lambda self, value, column: f"no_such_function({value})")
     fill_orders(mysql, postgres, [1, 2], [1])
     assert local(mysql, postgres).findings == {"orders": {"2": "missing"}}
     assert "no_such_function" in local(mysql, postgres, sweep={"method": "checksum"}).tables["orders"]["error"]
+
+
+@pytest.mark.parametrize("origin", [False, True], ids=["one key", "origin"])
+def test_merged_and_filtered_tables_are_swept_in_ranges(local, mysql, postgres, reads, origin):
+    for shard in range(2):
+        rows = [(n, n % 3, NOON) for n in range(shard, 1500, 2)]
+        fill(mysql, f"orders_{shard}", "id int PRIMARY KEY, tenant int, updated_at datetime(6)", rows)
+    held = [(n, n % 3, "2026-01-01" if n in (700, 702) else NOON, f"orders_{n % 2}") for n in range(2, 1502)]
+    fill(postgres, "orders", "id int PRIMARY KEY, tenant int, updated_at timestamp, shard text", held)
+    route = {"warehouse_table": "orders", "where": "tenant % 3 > 0"}
+    route |= {"origin": {"column": "shard", "value": "{table}"}} if origin else {}
+    summed, pulled = (
+        local(mysql, postgres, sweep={"method": method}, tables={"orders_*": route}) for method in ("checksum", "pull")
+    )
+    assert told(summed) == told(pulled)
+    assert summed.counts("orders", "missing", "stale", "extra", "source_rows", "gaps") == (1, 1, 1, 1000, [])
+    assert len(reads["orders"]) > 4
+    assert any(equal for equal, _ in reads["orders"]) != origin
+
+
+def test_one_changed_value_costs_one_bucket(local, mysql, postgres, reads):
+    random = Random(1)
+    names = [name for name in VALUES if name != "extras"]  # MariaDB, which this also suits, holds JSON as text.
+    rows = [[n, *(VALUES[name][2](random) for name in names)] for n in range(90)]
+    for index, database in enumerate((mysql, postgres)):
+        fill(database, "orders", "id int PRIMARY KEY, " + ", ".join(f"{n} {VALUES[n][index]}" for n in names), rows)
+    postgres.execute("UPDATE orders SET quantity = quantity + 1 WHERE id = 7")
+    outcome = local(mysql, postgres, compare_columns="all", sweep={"method": "checksum"})
+    assert outcome.findings == {"orders": {"7": "differs"}}
+    assert reads["orders"] == [(82, 16)]
+
+
+def test_a_clean_sweep_loads_neither_arrow_nor_duckdb(local, mysql, postgres):
+    """They would take a third of its time."""
+    fill_orders(mysql, postgres, [1], [1])
+    command = [sys.executable, "-X", "importtime", "-m", "reconciler", "sweep", "-c", local.config(mysql, postgres)]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert not {"pyarrow", "duckdb"} & {line.rpartition(" ")[2] for line in imports.splitlines()}
 
 
 def test_duckdb_sums_as_mysql_does(local, mysql, tmp_path, reads):

@@ -21,7 +21,7 @@ def knowing_everything():
     service = shop()
     moments = dict.fromkeys(("swept_at", "oldest_divergence_at", "last_change_at"), SINCE)
     sweep = {"source_rows": 9, "warehouse_rows": 8, "sweep_every_seconds": 60.0, "sweep_duration_seconds": 1.5}
-    service.overrides["shop.orders"] = moments | sweep
+    service.overrides["shop.orders"] = moments | sweep | {"sweep_seconds_left": 30.0}
     service.own.ledger_bytes = 4096
     service.own.pipelines["shop"] = PipelineVitals(
         up={"kafka": True, "source": False},
