@@ -43,6 +43,8 @@ class Spool:
             self._fields[f"raw_{index}"] = self._read(Term(term.column))
             if term.convert:
                 self._fields[f"normal_{index}"] = self._read(term)
+        self.has_repeats = False
+        """Some key has several rows. It is known once `current` is called."""
         self._created = False
         self._spans: list[tuple[int, int]] | None = [] if integer_id else None
         """Each batch's lowest and highest id, for as long as none repeats within a batch."""
@@ -67,7 +69,8 @@ class Spool:
         chosen = ", ".join(fields)
         live = "NOT deleted" if self.side.deleted_when else "true"
         single = f"SELECT {chosen}, 1::BIGINT AS held FROM {self.table} s"
-        if not self.side.key or not self._find_repeats(db):
+        self.has_repeats = bool(self.side.key) and self._find_repeats(db)
+        if not self.has_repeats:
             return f"{single} WHERE {live}"
         # Sorting is slow, so only the keys that repeat are sorted, and only once.
         repeats = f"JOIN {self.name}_repeats r ON s.id IS NOT DISTINCT FROM r.id"

@@ -68,7 +68,7 @@ Piece: TypeAlias = pa.RecordBatch | Totals
 
 
 class Differences:
-    """Merges pieces. The table `differences` has one row for each differing key:
+    """Merges pieces. The table `differences`, which exists once a key differs, has one row for each differing key:
 
     key, state, time                 `time` places the row in the chart
     old_version, new_version, stale  and `old_raw_N`, `new_raw_N`, `differs_N`, as in `joined`
@@ -120,27 +120,28 @@ def comparison_of(selection: Selection, db: DuckDBPyConnection) -> Comparison:
 
 
 def find_differences(selection: Selection, comparison: Comparison) -> Iterator[Piece]:
-    """Of a whole table, or of one of Spark's buckets. Yields at least one batch, and then the totals."""
+    """Of a whole table, or of one of Spark's buckets. Yields the differing rows, if any, and then the totals."""
     db = comparison.db
     comparison.join()
     if not selection.old.key:
         yield from _unpaired_rows(selection, comparison)
         return
     _judge(selection, comparison)
+    totals, differing = _totals(selection, comparison)
+    if not differing:
+        yield totals
+        return
     fields = ["key", "state", "time", "old_version", "new_version", "stale"]
     for index, pair in enumerate(comparison.matches):
         fields += [f"old_raw_{index}", f"new_raw_{index}", f"state = 'changed' AND differs_{index} AS differs_{index}"]
         fields += [f"old_{index}", f"new_{index}"] if is_timed(pair) else []
     # A streamed join holds on to its memory, and would leave none for whoever stores the rows.
     db.execute(f"CREATE TEMP TABLE found AS SELECT {', '.join(fields)} FROM judged WHERE inside AND state IS NOT NULL")
-    yield from _found(db)
-    yield _totals(selection, comparison)
-
-
-def _found(db: DuckDBPyConnection) -> Iterator[pa.RecordBatch]:
-    reader = db.sql("FROM found").to_arrow_reader(_BATCH_ROWS)
-    yield pa.RecordBatch.from_pylist([], reader.schema)
-    yield from reader
+    yield from db.sql("FROM found").to_arrow_reader(_BATCH_ROWS)
+    first = f"SELECT key FROM found WHERE state = 'duplicate' ORDER BY key LIMIT {CONFLICTS_SAMPLED}"
+    for (key,) in db.execute(first).fetchall():
+        totals.conflicts |= {(key, which): _copies(comparison, which, key) for which in SIDES}
+    yield totals
 
 
 def _unpaired_rows(selection: Selection, comparison: Comparison) -> Iterator[Piece]:
@@ -161,7 +162,7 @@ def _unpaired_rows(selection: Selection, comparison: Comparison) -> Iterator[Pie
             SELECT count(*) FILTER ({inside}), count(*) FILTER ({undated}), (SELECT count(*) FROM {which}_spool)
             FROM {which}_current""").fetchall()
     db.execute(f"CREATE TEMP TABLE found AS {' UNION ALL BY NAME '.join(selects)}")
-    yield from _found(db)
+    yield from db.sql("FROM found").to_arrow_reader(_BATCH_ROWS)
     (old_rows, old_undated, old_read), (new_rows, new_undated, new_read) = counts
     paired, undated_rows = old_rows - only_old.rows, max(old_undated, new_undated)
     yield Totals(old_rows + only_new.rows, old_rows, new_rows, paired, 0, undated_rows, old_read, new_read)
@@ -192,6 +193,8 @@ def _judge(selection: Selection, comparison: Comparison) -> None:
 
 def _count_copies(selection: Selection, comparison: Comparison, which: Which) -> bool:
     """Rows that differ only in a time that is read but not compared are repeats too. Any of them may be inside."""
+    if not comparison.spools[which].has_repeats:
+        return False
     side = comparison.spools[which].side
     raws = "".join(f", raw_{index}" for index in range(len(comparison.matches)))
     inside = _inside(selection, "scope") if side.scope else "true"
@@ -221,10 +224,11 @@ def _refuse_unreadable_window(selection: Selection, comparison: Comparison, whic
         )
 
 
-def _totals(selection: Selection, comparison: Comparison) -> Totals:
+def _totals(selection: Selection, comparison: Comparison) -> tuple[Totals, int]:
+    """With how many keys differ."""
     undated = "coalesce(old_scope, 0) = 0 AND coalesce(new_scope, 0) = 0" if selection.has_window else "false"
-    [counts] = comparison.db.execute(f"""
-        SELECT count(*) FILTER (inside),
+    [(differing, *counts)] = comparison.db.execute(f"""
+        SELECT count(state) FILTER (inside), count(*) FILTER (inside),
             coalesce(sum(old_count) FILTER (inside), 0), coalesce(sum(new_count) FILTER (inside), 0),
             count(*) FILTER (inside AND old_count = 1 AND new_count = 1),
             count(*) FILTER (inside AND contains(decode(key), chr(1) || chr(3))),
@@ -235,11 +239,7 @@ def _totals(selection: Selection, comparison: Comparison) -> Totals:
             coalesce(sum(abs(old_repeats - new_repeats)) FILTER (inside), 0),
             coalesce(min(key, {CONFLICTS_SAMPLED}) FILTER (inside AND old_repeats <> new_repeats), [])
         FROM judged""").fetchall()
-    totals = Totals(*counts)
-    first = f"SELECT key FROM found WHERE state = 'duplicate' ORDER BY key LIMIT {CONFLICTS_SAMPLED}"
-    for (key,) in comparison.db.execute(first).fetchall():
-        totals.conflicts |= {(key, which): _copies(comparison, which, key) for which in SIDES}
-    return totals
+    return Totals(*counts), differing
 
 
 def _copies(comparison: Comparison, which: Which, key: Key) -> list[Row]:

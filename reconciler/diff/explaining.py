@@ -37,12 +37,12 @@ def value_of(which: str, index: int, pair: Match) -> str:
 
 
 def explain(selection: Selection, differences: Differences, redaction: Redaction) -> Explanations:
-    """It also leaves the table `row_explanations`: `key`, the column's `position`, `kind` and `has_cause`."""
+    """If any key differs, it leaves the table `row_explanations`: `key`, `position`, `kind` and `has_cause`."""
+    if not differences.counts:
+        return Explanations({}, [])
     db, totals, pairs = differences.db, differences.totals, matches_of(selection)
     newest_us = totals.newest_us if selection.old.updated_at else None
     db.execute("CREATE TEMP TABLE row_explanations (key BLOB, kind VARCHAR, has_cause BOOLEAN, position INTEGER)")
-    if not differences.counts:
-        return Explanations({}, [])
     _find_rows_behind(selection, differences, newest_us)
     [differing] = db.execute(
         f"SELECT {', '.join(f'bool_or(differs_{i})' for i in range(len(pairs))) or 'count(*) < 0'} FROM differences"

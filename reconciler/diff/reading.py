@@ -1,11 +1,12 @@
 """Reads both sides and compares them, here or on Spark."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
+from duckdb import DuckDBPyConnection
 
 from reconciler.compare.engine import DEFAULT_MEMORY_LIMIT, Comparison, workspace
 from reconciler.compare.ranges import read_ranges
@@ -17,6 +18,7 @@ from reconciler.diff.selection import Selection
 OnProgress: TypeAlias = Callable[[int | None, int], None]
 """Is given the rows read so far, or None once all are, and an estimate of them all, which is 0 if there is none."""
 Read: TypeAlias = Callable[[Address, Side, int], Generator[pa.RecordBatch, None, None]]
+Workspace: TypeAlias = Callable[[int], AbstractContextManager[DuckDBPyConnection]]
 
 
 class Resources(NamedTuple):
@@ -26,9 +28,17 @@ class Resources(NamedTuple):
     spark: Mapping[str, str] = {}
 
 
+def _new_workspace(memory_limit: int) -> AbstractContextManager[DuckDBPyConnection]:
+    return workspace(memory_limit=memory_limit)
+
+
 @contextmanager
 def compared(
-    selection: Selection, resources: Resources, on_progress: OnProgress, read: Read = read_ranges
+    selection: Selection,
+    resources: Resources,
+    on_progress: OnProgress,
+    read: Read = read_ranges,
+    open_workspace: Workspace = _new_workspace,
 ) -> Iterator[Differences]:
     """What does not fit in memory lies in a temporary directory until the block ends."""
     estimates = [side.table.estimated_rows or 0 for side in (selection.old, selection.new)]
@@ -38,7 +48,7 @@ def compared(
     def on_rows(rows: int | None) -> None:
         on_progress(rows, expected)
 
-    with workspace(memory_limit=resources.memory_limit) as db:
+    with open_workspace(resources.memory_limit) as db:
         differences = Differences(db)
         # Spark shares the work out by key.
         if resources.engine == "spark" and selection.old.key:

@@ -35,6 +35,8 @@ class DifferingRow(Struct):
 
 def differing_rows(selection: Selection, differences: Differences, redaction: Redaction) -> Iterator[DifferingRow]:
     """After `explain`. The rows with anything unexplained come first, and then they go by key."""
+    if not differences.counts:
+        return
     pairs, names = matches_of(selection), [column.name for column in selection.old.compared]
     values = ", ".join(f"[{', '.join(value_of(w, i, pair) for i, pair in enumerate(pairs))}]" for w in SIDES)
     # Shorter digits are a smaller number.

@@ -85,7 +85,6 @@ def _find_plan(config: Config, name: str) -> tuple[Plan, Pairing]:
         plans += found.plans
         pairings[own] = found.pairings
     meant = [plan for plan in plans if plan.name == name] or [plan for plan in plans if plan.table == name]
-    meant = meant or [p for p in plans if any(name in (m.name, f"{p.pipeline}.{m.name}") for m in p.members)]
     meant = meant or [plan for plan in plans if plan.has_member(name)]
     if len(meant) > 1:
         raise ConfigError(f"several pipelines have a table {name}; write {' or '.join(plan.name for plan in meant)}")

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from typing import Final
 
 import pyarrow as pa
+from duckdb import DuckDBPyConnection
 
+from reconciler.compare.engine import workspace
 from reconciler.compare.ranges import read_ranges
 from reconciler.compare.union import Connections
 from reconciler.config import Config
@@ -43,6 +45,9 @@ class TableVerifier:
         self.warehouse = stack.enter_context(closing(Connections(pipeline.warehouse.address)))
         self._sequences: defaultdict[tuple[str, str], list[KeySequence]] = defaultdict(list)
         self._sequence_gaps: list[Gap] = []
+        self._kept = stack.enter_context(ExitStack())
+        self._kept_workspace: dict[int, DuckDBPyConnection] = {}
+        """By its memory limit. There is at most one."""
 
     def read_sequences(self, plans: Iterable[Plan]) -> None:
         """The copy's. Call it first."""
@@ -57,7 +62,7 @@ class TableVerifier:
     def verify(self, plan: Plan, on_progress: OnProgress) -> TableEvidence:
         """A table that cannot be compared has an error, and stops no other."""
         pairing = self._discovery.pairings[plan.table]
-        if plan.source and not plan.warehouse and not self._discovery.errors:
+        if plan.source and not plan.warehouse and "warehouse" not in self._discovery.errors:
             detail = f"the warehouse shows no table {'.'.join(pairing.target)}"
             return TableEvidence(table=plan.name, findings=[Finding("missing_table", detail)])
         if plan.error:
@@ -67,11 +72,24 @@ class TableVerifier:
         try:
             with self._redaction.errors("it"):
                 selection, resources = sides.from_plan(self._config, plan, pairing, Request())
-                with compared(selection, resources, on_progress, self._read) as differences:
+                with compared(selection, resources, on_progress, self._read, self._workspace) as differences:
                     report = summarise(selection, differences, None, notes, self._redaction)
         except ReconcilerError as error:
             return TableEvidence(table=plan.name, error=str(error))
         return self._judge(plan, selection, report, notes)
+
+    @contextmanager
+    def _workspace(self, memory_limit: int) -> Iterator[DuckDBPyConnection]:
+        """Starting DuckDB takes as long as comparing a small table, so it is kept until a comparison fails."""
+        db, self._kept_workspace = self._kept_workspace.get(memory_limit), {}
+        if db is None:
+            self._kept.close()
+            db = self._kept.enter_context(workspace(memory_limit=memory_limit))
+        with self._kept.pop_all() as stack:
+            with db.cursor() as own:
+                yield own
+            self._kept.push(stack.pop_all())
+            self._kept_workspace = {memory_limit: db}
 
     def _read(self, address: Address, side: Side, connections: int) -> Generator[pa.RecordBatch, None, None]:
         if (side.table.estimated_rows or 0) > _FEW_ROWS:
@@ -84,6 +102,8 @@ class TableVerifier:
         copy = selection.new.table
         behind, gaps = structure.judge_sequences(self._sequences[copy.schema, copy.name], self._redaction)
         findings, blind_spots = [*_findings_in(report), *behind], outcome.limits(report)
+        if selection.old.table.schemaless:
+            blind_spots.append("only in the fields that a sample of its documents has")
         for column, narrow in structure.narrow_types(selection):
             if note := notes.accepting(column, narrow.kind):
                 blind_spots.append(f"{narrow.detail} (accepted: {note})")
