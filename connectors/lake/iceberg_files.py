@@ -11,8 +11,15 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from pyiceberg.expressions import AlwaysTrue
-from pyiceberg.io.pyarrow import ArrowScan, _read_deletes
+from pyiceberg.io.pyarrow import (
+    ArrowScan,
+    _get_column_projection_values,
+    _read_deletes,
+    _to_requested_schema,
+    pyarrow_to_schema,
+)
 from pyiceberg.manifest import DataFileContent, FileFormat
 from pyiceberg.schema import Schema
 from pyiceberg.table import FileScanTask
@@ -22,6 +29,8 @@ from connectors.lake.scratch import Scratch, row_numbers
 from connectors.sql.arrow import resized
 from reconciler.core.errors import DatabaseError
 
+_BUFFER_BYTES = 4 << 20
+_ROWS_PER_READ = 65_536
 _EVERY_PARTITION = -1
 _THROUGH_TRINO = "read the table through Trino"
 
@@ -70,9 +79,26 @@ class Files:
         """Column `c7` holds the field with the id 7, under whatever name and type the file has it."""
         _check_readable(file, FileFormat.PARQUET, FileFormat.ORC)
         columns = Schema(*(self._fields[id_].model_copy(update={"name": f"c{id_}"}) for id_ in ids))
+        if file.file_format == FileFormat.PARQUET and wanted == AlwaysTrue():
+            return resized(self._whole_parquet(file, columns))
         scan = ArrowScan(self._table.metadata, self._table.io, columns, wanted)
-        # The public method holds a whole file in memory.
+        # This skips row groups by their statistics. The public method would also gather the file's rows in a list.
         return resized(scan._record_batches_from_scan_tasks_and_deletes([FileScanTask(file)], {}))
+
+    def _whole_parquet(self, file: Any, columns: Any) -> Iterator[pa.RecordBatch]:
+        """PyIceberg's own scan reads ahead without limit, and so would hold the whole file in memory."""
+        table = self._table
+        with table.io.new_input(file.file_path).open() as stream:
+            parquet = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+            stored = pyarrow_to_schema(parquet.schema_arrow, table.name_mapping(), True, table.format_version)
+            # A file need not hold a column that its partition gives.
+            spec = table.specs()[file.spec_id]
+            given = _get_column_projection_values(file, columns, table.schema(), spec, stored.field_ids)
+            held = Schema(*(field for field in stored.fields if field.field_id in columns.field_ids))
+            for batch in parquet.iter_batches(_ROWS_PER_READ, columns=[field.name for field in held.fields]):
+                yield _to_requested_schema(
+                    columns, held, batch, True, projected_missing_fields=given, allow_timestamp_tz_mismatch=True
+                )
 
     def _partition(self, file: Any) -> int:
         return self._partitions.setdefault((file.spec_id, file.partition), len(self._partitions))

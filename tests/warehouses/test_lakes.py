@@ -101,6 +101,17 @@ def test_iceberg_follows_columns_that_were_renamed_dropped_and_added(iceberg):
     table.update_schema().delete_column("region").rename_column("id", "order_id").commit()
     table.update_schema().add_column("region", StringType()).commit()
     assert everything(database) == fetched(database, described(database), [1], [2]) == [(2, 1, None)]
+    renewed = described(database)
+    assert rows(database.scan(renewed, [renewed.column("region")])) == [(None,)]
+
+
+def test_iceberg_reads_files_that_were_added_without_field_ids(iceberg, tmp_path):
+    table, database = iceberg
+    pq.write_table(arrow_table({"version": Kind.INT, "id": Kind.INT}, [(7, 1), (8, 2)]), tmp_path / "old.parquet")
+    table.add_files([(tmp_path / "old.parquet").as_uri()])
+    assert everything(database) == [(1, None, 7), (2, None, 8)]
+    added = described(database)
+    assert rows(database.scan(added, [added.column("region")])) == [(None,), (None,)]
 
 
 def vector(positions):
