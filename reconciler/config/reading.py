@@ -90,6 +90,8 @@ def _parse_yaml(text: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = "indent with spaces, not tabs" if "\\t" in str(error.problem) else "quote values that hold {, * or #"
+        if "\u00a0" in text:
+            hint = "replace the no-break spaces, which come with text copied from a page"
         # PyYAML quotes the alias or tag at fault, which an unquoted password may be.
         problem = re.sub(r"(alias|tag|handle) '.*", r"\1", str(error.problem))
         raise ConfigError(f"line {line}: not valid YAML ({problem}); check the indentation, and {hint}") from None

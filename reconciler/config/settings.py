@@ -68,7 +68,7 @@ class Server(Warehouse):
     @property
     def label(self) -> str:
         """Its name, or else its URL without the scheme, the login and the options."""
-        return self.name or re.sub(r"^[^/]*//([^/]*@)?|\?.*", "", self._address().url)
+        return self.name or self._address().place
 
 
 class Source(Server):

@@ -144,7 +144,7 @@ class AckReader:
         owners = self._by_topic.get(ack.topic, ())
         if len(owners) == 1 and not (ack.table and owners[0].feeds[0].member.shares_topic):
             return owners[0]
-        if ack.table is None and (owners or ack.topic is None):
+        if not ack.table and (owners or not ack.topic):
             what = "names only a topic that several tables share" if owners else "has neither table nor topic"
             raise UndecodableError(f"{what}; see acks.fields", "bad_ack")
         raise UndecodableError(f"names {(ack.table or ack.topic)[:80]!r}, which is not watched", "unknown_table")

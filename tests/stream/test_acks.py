@@ -3,9 +3,11 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from reconciler.core.catalogue import Column, Kind, Table
 from reconciler.core.plan import Plan, Side
+from reconciler.core.routes import Member, route_partition
 from reconciler.core.versions import ABSENT, NULL
 from reconciler.plugins import open_format
 from reconciler.stream.acks import MAX_ACK_BYTES, MAX_ACKS_PER_MESSAGE, AckReader
@@ -37,6 +39,33 @@ def read(message, **fields):
     plain = reader.read_plain([text], [1])
     assert plain is None or (plain, skipped) == (observations, [])
     return observations, skipped
+
+
+def test_acknowledgements_of_a_route_reach_the_member_that_they_name():
+    members = tuple(Member(f"o{n}", "shop", f"o{n}", f"cdc.o{n}", n, origin=f"s{n}") for n in range(2))
+    plan, skipped = replace(ORDERS, key=(Column("shard", Kind.TEXT), ID), route=members), []
+    reader = AckReader({}, lambda _, error: skipped.append(str(error)))
+    reader.watch([Target(plan, open_format("debezium-json", {}, None))])
+    place = {"partition": 2, "offset": 9}
+    messages = [
+        SEVEN | place | {"table": "o1"},
+        SEVEN | place | {"topic": "cdc.o1"},
+        SEVEN | place | {"key": {"shard": "s1", "id": 7}},
+        {"topic": "cdc.o1", "partition": 2, "through_offset": 9},
+        {"table": "orders", "partition": 2, "through_offset": 9},
+    ]
+    key, partition = b"s1\x007", route_partition(1, 2)
+    assert reader.read(json.dumps(messages).encode(), 1) == [
+        *[Ack(1, plan.id, key, TEN, partition, 9)] * 2,
+        Ack(1, plan.id, key, TEN),
+        LoadedThrough(1, plan.id, partition, 9),
+    ]
+    assert skipped == ["does not say which topic of shop.orders it means; add topic"]
+
+
+@pytest.mark.parametrize("names", [{"table": ""}, {"table": "", "topic": ""}, {"table": None, "topic": ""}])
+def test_an_empty_name_is_refused(names):
+    assert read(SEVEN | names) == ([], ["bad_ack"])
 
 
 def ack(*fields):
