@@ -50,7 +50,8 @@ def loaded_through(table: WatchedTable, ack: LoadedThrough) -> None:
 def sink_moved(table: WatchedTable, event: SinkOffsets) -> None:
     state = table.state
     history = state.sink_history
-    if len(history) > 1 and history[-1].at - history[-2].at < _SINK_SPACING_US:
+    # An entry is dropped only if that leaves no long stretch without one, since causes ask what was true at a time.
+    if len(history) > 1 and event.at - history[-2].at < _SINK_SPACING_US:
         history = history[:-1]
     state.sink_offsets, state.sink_history = event.offsets, [*history, event][-_SINK_HISTORY:]
 

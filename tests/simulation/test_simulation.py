@@ -12,6 +12,17 @@ from tests.simulation.runs import run
 
 SEEDS_PER_TEST = 500
 SEEDS_THAT_CATCH_RARE_BREAKS = (1327, 7149, 8950)
+CAUGHT_BY = {
+    "an_early_ack_is_dropped": 40,
+    "an_early_ack_of_a_tie_is_dropped": 410,
+    "timestamps_decide_deadlines_in_a_backlog": 25,
+    "timestamps_decide_where_lost_acks_end": 118,
+    "a_read_overtakes_the_changes_that_it_saw": 144,
+    "deadlines_go_by_our_own_clock": 108,
+    "an_absent_row_counts_as_not_moved": 128,
+    "an_ack_heals_what_a_read_found": 1696,
+}
+"""Seeds to try first, which saves minutes."""
 
 pytestmark = pytest.mark.slow
 
@@ -37,6 +48,7 @@ def test_verdicts_are_true_and_loss_is_found_and_heals(first):
         pytest.param(513, id="the loader gets a hot key's events, and we no longer do"),
         pytest.param(2753, id="a version from before a gap comes back behind a lost delete"),
         pytest.param(7435, id="a truncate lies between two changes of one batch"),
+        pytest.param(8260, id="the sink moves twice in a moment, and then stands still for long"),
     ],
 )
 def test_a_rare_story(seed):
@@ -49,7 +61,8 @@ def test_a_rare_story(seed):
 )
 def test_a_broken_rule_fails_the_simulation(break_rule, monkeypatch):
     break_rule(monkeypatch.setattr)
-    assert next(failures([*SEEDS_THAT_CATCH_RARE_BREAKS, *range(3000)], Counter()), None)
+    first = CAUGHT_BY.get(break_rule.__name__, 0)
+    assert next(failures([first, *SEEDS_THAT_CATCH_RARE_BREAKS, *range(3000)], Counter()), None)
 
 
 def test_the_checker_shares_no_code_with_the_product():
