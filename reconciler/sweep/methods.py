@@ -86,7 +86,7 @@ class RangeReader:
         self._by_spans = len(job.plan.key) == 1 and all(side.side.key[0].kind is Kind.INT for side in self._sides)
         self._summing = self._worth_summing(job.last_suspect_share)
         self._narrowing, self._has_rows = bool(self._among), False
-        self._until_coarse = 0 if job.last_suspect_share == 0 else 1
+        self._until_coarse = 0 if job.last_suspect_share == 0 else 2
         """After so many more clean ranges, each is summed as one bucket, which costs the database 40% less."""
 
     def keys_are_indexed(self) -> bool:
