@@ -134,6 +134,7 @@ def _notes(status: TableStatus) -> list[str]:
             samples and f"such as {samples}",
         ]
         notes.append("; ".join(filter(None, details)))
+        notes += [f"{row.state}: {verdicts.show_row(row.values)}" for row in status.sample_rows]
     if progress := verdicts.show_sweep_progress(status):
         notes.append(f"sweeping: {progress}")
     return [note for note in notes if note]

@@ -66,6 +66,9 @@ def scalar(text: str) -> Any:
         value = _unwrapped(_decode(text))
     except _UNREADABLE:
         return text
+    match value:
+        case {"$timestamp": {"t": int(seconds)}}:
+            return Instant(seconds * versions.SECOND)
     return text if value is None or isinstance(value, dict | list) else value
 
 
@@ -102,7 +105,7 @@ def _unwrapped(value: Any) -> Any:
                 return UUID(bytes=content) if int(subtype, 16) == 4 else content
             case _ if len(value) > 1:
                 return value
-            case {"$oid": str(text)}:
+            case {"$oid": str(text)} | {"$code": str(text)} | {"$symbol": str(text)}:
                 return text
             case {"$uuid": str(text)}:
                 return UUID(text)

@@ -82,6 +82,8 @@ def _or_spelt(column: Column, value: str, held_in: Column, text: str) -> str:
 
 def text_spellings(column: Column, value: str, held_in: Column, text: str) -> list[tuple[str, str]]:
     """The other ways in which loaders write a normalised value into a text column, as pairs that are then equal."""
+    if held_in.form:
+        return []  # The value is then in that form already.
     text = f"rtrim({text}, ' ')" if held_in.padded else text
     if column.kind is Kind.BINARY:
         digits = rf"regexp_replace(lower({text}), '^(\\x|0x)', '')"

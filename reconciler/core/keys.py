@@ -107,9 +107,8 @@ def _show_number(value: Any, typed: Column) -> str:
 
 def _show_float(value: Any, typed: Column) -> str:
     """A wider column holds a 32-bit value either exactly or as it is printed."""
-    if typed.bits == 32 and not isinstance(value, bytes):
-        (value,) = struct.unpack("f", struct.pack("f", float(value)))
-    return _show_number(value, typed)
+    number = float(value)
+    return _show_number(struct.unpack("f", struct.pack("f", number))[0] if typed.bits == 32 else number, typed)
 
 
 def _show_time(value: Any, typed: Column) -> str:

@@ -109,8 +109,9 @@ def _texts(part: str, typed: Column, held_in: Column) -> Iterator[str]:
             data = bytes.fromhex(part)
             yield from (prefix + digits for prefix in ("", "\\x", "0x") for digits in (part, part.upper()))
             yield from (encode(data).decode() for encode in (base64.b64encode, base64.urlsafe_b64encode))
-        case Kind.DECIMAL if "." in part:
-            yield part.rstrip("0").rstrip(".")
+        case Kind.DECIMAL:
+            whole, _, fraction = part.partition(".")
+            yield from (f"{whole}.{fraction.rstrip('0').ljust(digits, '0')}".rstrip(".") for digits in range(7))
         case Kind.FLOAT:
             for text in _float_texts(part, typed):
                 yield from (text, repr(float(text)))

@@ -125,7 +125,12 @@ def _has_heirs(table: SourceTable) -> bool:
 
 
 def _typed(own: Column, held_in: Column) -> Column:
-    """Text that the warehouse holds as a UUID has lost its case and its dashes on the way."""
+    """Text that the warehouse holds as a UUID has lost its case and its dashes on the way.
+
+    A key whose values each have their own type takes that of its sample, where the warehouse spells it otherwise.
+    """
+    if own.kind is Kind.ANY and (own.declared, held_in.kind) in (("uuid", Kind.BINARY), ("decimal", Kind.TEXT)):
+        return Column(own.name, Kind(own.declared))
     return Column(own.name, Kind.UUID) if own.kind is Kind.TEXT and held_in.kind is Kind.UUID else own
 
 

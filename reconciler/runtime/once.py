@@ -105,7 +105,9 @@ class OneSweep:
         try:
             if plan.id in self._errors:
                 raise ReconcilerError(self._errors[plan.id])
-            job = replace(make_job(self._config, order, self._directory / "sweeps", billed), window=self._window)
+            job = make_job(self._config, order, self._directory / "sweeps", billed)
+            # Whoever runs the command can read both databases anyway.
+            job = replace(job, window=self._window, show_values=("*",))
             job.work_dir.mkdir(exist_ok=True)
             self._progress.scanning(plan, 0, 0.0)
             yield from scan_table(job, partial(self._progress.scanning, plan))

@@ -31,6 +31,8 @@ class SweepJob(Struct, frozen=True):
     """Of the table's rows, at its last sweep. None if there was none."""
     resume: bytes = b""
     """From the last Checkpoint of a sweep that was cut short."""
+    show_values: tuple[str, ...] = ()
+    """The columns that a sample row of a table with no key may show. Anyone who can open the page sees it."""
 
     @property
     def sides(self) -> tuple[tuple[Address, Side], tuple[Address, Side]]:

@@ -29,7 +29,8 @@ def make_job(config: Config, order: Order, work_dir: Path, budget: ByteBudget) -
         with closing(open_database(connection.address)) as database:
             budget.charge(database, side.table, side.columns)
     table = plan.source.table
-    sweep = pipeline.settings_of(plan.table, table.name, f"{table.schema}.{table.name}").sweep
+    settings = pipeline.settings_of(plan.table, table.name, f"{table.schema}.{table.name}")
+    sweep = settings.sweep
     job = SweepJob(
         replace(plan, sweep_engine="local") if order.recent else plan,
         pipeline.source.address,
@@ -43,6 +44,7 @@ def make_job(config: Config, order: Order, work_dir: Path, budget: ByteBudget) -
         max_rows_per_second=sweep.max_rows_per_second,
         last_suspect_share=order.last_suspect_share,
         resume=order.resume,
+        show_values=settings.show_values,
     )
     if sweep.method == "checksum" and not order.recent:
         hashers = (SideReader(job, address, side).can_hash for address, side in job.sides)

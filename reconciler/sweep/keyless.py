@@ -10,6 +10,7 @@ from reconciler.compare.bags import Surplus, compare_bags
 from reconciler.compare.engine import Comparison, workspace
 from reconciler.compare.pairs import out_of_scope
 from reconciler.compare.union import open_side
+from reconciler.config.settings import matches
 from reconciler.core.plan import Side
 from reconciler.durations import now_us
 from reconciler.sweep.balance import scope_gaps
@@ -42,18 +43,20 @@ def sweep_keyless(job: SweepJob, source: Side, warehouse: Side, began: int, load
                 with closing(open_side(address, side)) as database:
                     counts.append(database.count(side.table))
         if source.compared:
-            missing, extra = (_listing(found, source) for found in compare_bags(comparison, wanted, LISTED_ROWS))
+            missing, extra = (_listing(job, source, found) for found in compare_bags(comparison, wanted, LISTED_ROWS))
             surpluses = missing, RowSurplus(0) if plan.ignore_deletes else extra
     gaps = () if window else scope_gaps(plan, read, sum(counts))
     return Swept(began, plan.id, now_us(), counts[1], counts[0], gaps=gaps, surpluses=surpluses)
 
 
-def _listing(surplus: Surplus, source: Side) -> RowSurplus:
-    names = [column.name for column in source.compared]
+def _listing(job: SweepJob, source: Side, surplus: Surplus) -> RowSurplus:
+    shown = {
+        place: column.name for place, column in enumerate(source.compared) if matches(job.show_values, column.name)
+    }
     found = RowSurplus(surplus.rows, {row.digest: (row.copies, row.copies - row.unpaired) for row in surplus.listed})
     room = _SHOWN_CHARACTERS
     for row in surplus.listed:
-        if room > 0:
-            found.values[row.digest] = dict(zip(names, row.values, strict=True))
-            room -= sum(map(len, names)) + sum(len(value or "") for value in row.values)
+        if shown and room > 0:
+            values = found.values[row.digest] = {name: row.values[place] for place, name in shown.items()}
+            room -= sum(len(name) + len(value or "") for name, value in values.items())
     return found

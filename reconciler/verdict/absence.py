@@ -77,7 +77,7 @@ def judge_unknown(table: WatchedTable, record: Record, pending: Pending, reading
 
 def _scanned_again(table: WatchedTable, record: Record, difference: Difference, sides: Sides) -> None:
     seen_by, unreadable, baseline = difference.seen_by, difference.unreadable, difference.baseline
-    in_second_scan = difference.confirmation.in_second_scan
+    in_second_scan = difference.confirmation.in_second_scan and sides.reading.at <= baseline.at
     if seen_by == UNFOUND and sides.reading.at > baseline.at and not differences.agree(table.plan, sides):
         touched = baseline.source_touched or baseline.warehouse_touched
         alike = (sides.source, sides.warehouse) == (baseline.source, baseline.warehouse) and not touched
@@ -86,7 +86,7 @@ def _scanned_again(table: WatchedTable, record: Record, difference: Difference, 
         again.seen_by = SCANNED_ALIKE if alike else SCANNED_AGAIN
         return
     differences.read_again(table, record, difference, sides.reading, sides.warehouse)
-    if record.difference is not None and record.difference is not difference:
+    if record.difference is not None:
         record.difference.seen_by, record.difference.unreadable = seen_by, unreadable
         record.difference.confirmation.in_second_scan = in_second_scan
 

@@ -11,7 +11,7 @@ from reconciler.status import reports
 from reconciler.stream.dating import Dating
 from reconciler.stream.partitions import SkippedRecords
 from reconciler.stream.timeline import Timeline
-from reconciler.verdict import acks, changes, clocks, differences, evidence, pending, reads
+from reconciler.verdict import absence, acks, changes, clocks, differences, evidence, pending, reads
 from reconciler.verdict.records import DEADLINE, MISSING, Pending, Schedule
 
 
@@ -153,6 +153,14 @@ def a_hint_is_taken_for_a_change(patch):
     patch(balance_of_changes, "needs_an_event", lambda activity, *_: activity.quiet)
 
 
+def a_suspect_that_no_look_up_finds_is_healed(patch):
+    patch(absence, "fold_later_read", differences.read_again)
+
+
+def a_key_that_neither_side_has_is_settled(patch):
+    patch(absence, "is_unknown_to_both", lambda *_: False)
+
+
 def a_table_with_findings_is_ok(patch):
     @instead(patch, reports, "status_of")
     def _(status_of, *arguments):
@@ -176,5 +184,11 @@ BY_RULE = {
     7: [a_suspect_is_confirmed_at_once, an_absent_row_counts_as_not_moved],
     8: [an_ack_heals_what_a_read_found, a_finding_heals_by_age, a_finding_is_not_read_again],
     9: [a_tie_is_settled_by_version, a_tie_is_not_counted],
-    10: [a_change_with_no_event_goes_unnoticed, a_hint_is_taken_for_a_change, a_table_with_findings_is_ok],
+    10: [
+        a_change_with_no_event_goes_unnoticed,
+        a_hint_is_taken_for_a_change,
+        a_suspect_that_no_look_up_finds_is_healed,
+        a_key_that_neither_side_has_is_settled,
+        a_table_with_findings_is_ok,
+    ],
 }

@@ -6,7 +6,18 @@ from itertools import pairwise
 
 from tests.simulation.facts import FINDINGS, WAIT, KeyFacts
 from tests.simulation.oracle import TableOracle, VerdictError
-from tests.simulation.setup import END, GRACE, LOOKUP_EVERY, MAX_READ, MAX_SKEW, MAX_TICK, REPAIR, S
+from tests.simulation.setup import (
+    END,
+    GRACE,
+    KEY_FAULTS,
+    LAST_SWEEP,
+    LOOKUP_EVERY,
+    MAX_READ,
+    MAX_SKEW,
+    MAX_TICK,
+    REPAIR,
+    S,
+)
 
 ROUND = MAX_READ + WAIT + MAX_TICK
 """From wanting a read to folding it."""
@@ -28,6 +39,9 @@ def check(world, reports, verdicts, sweeps, counters):
         if false := next((report for shown in reports for report in shown if report[1] in FINDINGS), None):
             raise VerdictError(f"false alarm: {false[1]} at {false[0] / S}, and the loader has every event")
         return Counter({"misrouted connectors shown": int(table.silence_is_shown())})
+    if not setup.features.isdisjoint(KEY_FAULTS):
+        judges = [Judge(KeyFacts(world, key), reports[key], sweeps, table) for key in world.keys]
+        return Counter({"losses shown despite unreadable keys": sum(judge.loss_is_never_ok() for judge in judges)})
     tally = Counter({"runs": 1, "healthy runs": int(setup.healthy)})
     for key in world.keys:
         judge = Judge(KeyFacts(world, key), reports[key], sweeps, table)
@@ -104,6 +118,23 @@ class Judge:
         if excuse.startswith("rule 6: no") and state != "unverified":
             self._fail("unknown shown as clean", f"{state}, under {excuse}")
         return ["planted losses", "blind spots", f"blind, {excuse}"]
+
+    def loss_is_never_ok(self):
+        """With unreadable keys a loss may be a finding, unverified or a gap. Returns whether there was a loss."""
+        facts, truth = self.facts, self.facts.true_state(REPAIR)
+        if truth is None or (truth == "differs" and not self.setup.columns):
+            return False
+        if (
+            truth == "extra"
+            and facts.last_event()
+            and facts.last_event().at + GRACE + self.setup.lag + WAIT >= LAST_SWEEP
+        ):
+            return False  # The last sweep took its delete to be on its way. The next one would not.
+        deadline = self._sweep_deadline() if truth != "extra" else max(self._sweep_deadline(), LAST_SWEEP + SLACK)
+        if self.setup.lookups and truth == "missing" and not facts.why_the_stream_is_blind():
+            deadline = min(deadline, self._stream_deadline())
+        self.table.is_never_ok(deadline, REPAIR, f"key {facts.key} {truth}, and unreadable")
+        return True
 
     def all_is_healed(self):
         state = self.reports[-1][1]

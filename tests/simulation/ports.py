@@ -33,6 +33,7 @@ from tests.simulation.setup import MAX_READ, QUIET, S
 from tests.simulation.world import AT
 
 TOPIC = "changes"
+MISSPELT = b"?"
 
 
 class Catalogue:
@@ -57,7 +58,7 @@ class Stream:
 
     def __init__(self, world, table, notes):
         self._world, self._setup, self._id = world, world.setup, table
-        self._keys = [encoded(key) for key in world.keys]
+        self._keys = [encoded(key) + MISSPELT * ("misspelt" in world.setup.features) for key in world.keys]
         self._sink, self._surveyed_at, self._uncommitted = None, 0, False
         self.acks_from = int(notes.get("shop/stream", 0))
         self._logs = {("changes", n): log for n, log in enumerate(world.heard_topic)}
@@ -213,7 +214,14 @@ class Readers(Databases):
         return done
 
     def _read(self, plan, want, answer, times):
-        (began, first, ended), key = times, self._keys.index(want.key)
+        began, first, ended = times
+        if want.key.endswith(MISSPELT) or "unfindable" in self._setup.features:
+            reads_source = plan.source and (want.source_always or want.source_on_mismatch)
+            answer.readings.append(
+                Reading(began, plan.id, want.key, ended, RowImage(), RowImage() if reads_source else None)
+            )
+            return
+        key = self._keys.index(want.key)
         held = self._image(self._world.warehouse_at(key, first).row)
         answer.readings.append(Reading(began, plan.id, want.key, ended, held))
         if plan.source and (want.source_always or (want.source_on_mismatch and not self._shows(held, want.version))):

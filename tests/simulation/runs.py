@@ -10,11 +10,12 @@ from reconciler.ledger.store import RocksStore
 from tests.core.scenario import MemoryStore
 from tests.simulation.checker import check
 from tests.simulation.daemon import Daemon
-from tests.simulation.setup import S, draw, with_backlog, with_connector_fault, with_members
+from tests.simulation.setup import S, draw, with_backlog, with_connector_fault, with_key_fault, with_members
 from tests.simulation.world import World
 
 ROCKSDB_EVERY = 100
 MEMBERS_EVERY = 6
+KEY_FAULTS_EVERY = 7
 BACKLOG_EVERY = 5
 
 
@@ -32,6 +33,9 @@ def run(seed, tell=None):
     if setup.acks and not seed % BACKLOG_EVERY:
         replay = _run(seed, World(with_backlog(setup, random), random, weather), random, tell)
         tally += Counter({f"long backlogs with wrong clocks: {name}": count for name, count in replay.items()})
+    if setup.sweeps and not seed % KEY_FAULTS_EVERY:
+        random, weather = Random(f"keys {seed}"), Random(f"key weather {seed}")
+        tally += _run(seed, World(with_key_fault(setup, random), random, weather), random, tell)
     return tally
 
 

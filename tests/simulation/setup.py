@@ -26,6 +26,8 @@ SILENT_LOSSES = ("lied", "uncaptured", "vanished", "ghost", "doubled", "corrupte
 """Only a sweep can see these, so they are planted only where there is one."""
 CONNECTOR_FAULTS = ("stopped", "misrouted")
 """From some moment on, the connector sends nothing, or sends its events where only the loader finds them."""
+KEY_FAULTS = ("unfindable", "misspelt")
+"""No look-up finds a key that scans see; or events spell each key in a way that neither database does."""
 CLOCK_FAULTS = ("skewed", "stepping", "wild")
 BAD_WEATHER = ("brokers_down", "open_transaction")
 """The brokers do not answer in an outage of `acks`; an open transaction makes that of `changes`."""
@@ -134,6 +136,13 @@ def with_connector_fault(setup, random):
     """A second story for a healthy seed that reads its source. With no events, a state that comes back is not seen."""
     features = setup.features - {*QUIRKS, "retention"} | {"hot", random.choice(CONNECTOR_FAULTS)}
     return replace(setup, features=features, connector_fails_at=random.randrange(BEGIN - 10 * S, BEGIN + 70 * S))
+
+
+def with_key_fault(setup, random):
+    """Another story for a seed that sweeps, in which a lost row must not pass for a deleted one."""
+    fault = random.choice(KEY_FAULTS) if setup.lookups else "unfindable"
+    features = setup.features - {"truncates", "retention"} | {fault, "dropped"}
+    return replace(setup, features=features, acks=None if setup.lookups else setup.acks)
 
 
 def with_members(setup, random):
