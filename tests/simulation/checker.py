@@ -46,6 +46,7 @@ def check(world, reports, verdicts, sweeps, counters):
     for key in world.keys:
         judge = Judge(KeyFacts(world, key), reports[key], sweeps, table)
         judge.findings_are_true()
+        judge.findings_of_reads_last()
         judge.stalls_are_found()
         tally.update(judge.loss_is_found(counters))
         judge.all_is_healed()
@@ -72,6 +73,16 @@ class Judge:
                 self._fail("false alarm" if at == start else "not healed", f"{state} at {at / S}")
             if at := self._unfounded(lambda at, cause=cause: self.facts.bears_out(cause, at), start, stop):
                 self._fail(f"wrong cause {cause}", f"{state} at {at / S}")
+
+    def findings_of_reads_last(self):
+        """Rule 8: a finding with a cause that only a read can tell stays for as long as neither database moves."""
+        facts = self.facts
+        moves = [item.at for item in (*facts.world.source[facts.key], *facts.held)]
+        for (start, was, cause), (at, state, _) in pairwise(self.reports):
+            if self.setup.sweeps and cause in ("lost_after_load", "not_captured") and state == "synced":
+                stood_still = not any(start - ROUND - self.setup.lag < move <= at for move in moves)
+                if stood_still and facts.true_state(at) in ("missing", "stale", "extra"):
+                    self._fail("healed without evidence", f"{was} until {at / S}")
 
     def stalls_are_found(self):
         """However hot the key, a loader that leaves it alone is noticed."""
@@ -157,7 +168,8 @@ class Judge:
         one_round = max(self.setup.confirm + self.setup.lag, GRACE) + ROUND
         deadline = self._after(ended, rounds * one_round + MAX_TICK + ROUND)
         # An earlier sweep may have left a suspect from before the last move, which takes a round to be replaced.
-        if deadline < REPAIR and any(ended - one_round < end < ended for _, end in self.sweeps):
+        earlier = [sweep for sweep in self.sweeps if ended - 4 * one_round < sweep[1] < ended]
+        if deadline < REPAIR and any(self.facts.true_state(at) for sweep in earlier for at in sweep):
             return min(deadline + one_round, REPAIR - 1)
         return deadline
 
