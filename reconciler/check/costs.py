@@ -21,7 +21,7 @@ def price(plan: Plan, table: TableCheck, warehouse: Database | None) -> int:
         which = "overdue and deleted keys" if plan.acks else "changed keys"
         table.lookup_cost = f"{which}, every {show_duration(plan.lookup_every_us)}"
     if plan.sweep_every_us and plan.source:
-        read = f"{len(plan.source.columns)} columns a side" if plan.key else "a row count"
+        read = f"{len(plan.source.columns)} columns a side" if plan.key or plan.compares_columns else "a row count"
         table.sweep_cost = f"{read}, every {show_duration(plan.sweep_every_us)}"
     if not isinstance(warehouse, Billed) or plan.warehouse is None:
         return 0

@@ -44,7 +44,7 @@ class Plan(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True):
     table: str
     """Within the pipeline: `orders`, or `eu.orders` where `schema` is a glob."""
     key: tuple[Column, ...] = ()
-    """The key's types. Empty for a table that is compared by row count. Kind.ANY leaves the type to the events."""
+    """The key's types. Empty for a table that is compared as a bag of rows. Kind.ANY leaves the type to the events."""
     updated_at: Column | None = None
     """As events carry it. None for a table that is compared by presence."""
     topic: str | None = None

@@ -71,7 +71,7 @@ def page(matches: Iterable[tuple[Place, StuckKey]], limit: int) -> StuckPage:
 def typed_key(plan: Plan, parts: keys.Parts) -> keys.Key:
     """The key that a user means by these parts."""
     if not plan.key:
-        raise BadRequestError(f"key: {plan.name} has no key, and is compared by row count")
+        raise BadRequestError(f"key: {plan.name} has no key, and is compared as a bag of rows")
     if len(parts) != len(plan.key):
         names = ", ".join(column.name for column in plan.key)
         raise BadRequestError(f"key: {plan.name} has {len(plan.key)} key part(s), {names}; got {len(parts)}")

@@ -36,7 +36,7 @@ def as_text(parts: Iterable[str | int | None]) -> list[str | None]:
 
 def wrong_length(columns: Sequence[str], parameter: str = "key") -> BadRequestError:
     if not columns:
-        return BadRequestError(f"{parameter}: this table has no key, and is compared by row count alone")
+        return BadRequestError(f"{parameter}: this table has no key, and is compared as a bag of rows")
     return BadRequestError(f"{parameter}: give one value for each of the key's columns ({', '.join(columns)})")
 
 
