@@ -20,6 +20,7 @@ from reconciler.discovery.unions import unshared_columns
 from reconciler.durations import show_duration
 from reconciler.plugins import least_billed_s
 from reconciler.spelling import nearest
+from reconciler.verdict.members import may_be_out_of_order
 
 
 class Pairing(Struct, frozen=True):
@@ -107,10 +108,8 @@ def plan_route(name: str, pipeline: Pipeline, route: Route, events: EventFormat 
 
 
 def _needs_source(route: Route) -> bool:
-    """A row may move between two servers and back, and nothing orders their events."""
-    on_servers = {(member.origin, member.server) for member in route.members}
-    may_change_server = len(on_servers) > len({origin for origin, _ in on_servers})
-    return may_change_server or any(table.settings.where != Where() or _has_heirs(table) for table in route.tables)
+    filtered = any(table.settings.where != Where() or _has_heirs(table) for table in route.tables)
+    return filtered or may_be_out_of_order(route.members)
 
 
 def _cut_us(source: Side | None, events: EventFormat | None) -> int:
@@ -150,6 +149,8 @@ def _blind_spots(plan: Plan, pipeline: Pipeline, compares_all: bool) -> list[str
         spots.append("has no look-ups, and its events alone prove no loss, so a lost row is unverified until a sweep")
     if plan.sweep_every_us is None:
         spots.append("is not swept, so changes that emit no event and rows that vanish after loading are not seen")
+    if plan.warehouse and plan.warehouse.latest_by and plan.warehouse.table.where:
+        spots.append("where is applied before latest_by, so filter only on columns that never change")
     if plan.ignore_deletes:
         spots.append("deletes are not checked")
     if plan.source and (unlogged := _uncompared(plan.source, plan.source.table.unlogged)):

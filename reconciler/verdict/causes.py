@@ -1,7 +1,7 @@
 """Which hop lost a row. Where the evidence does not say, the cause is unknown."""
 
 from reconciler.core.versions import ABSENT, NULL, UNKNOWN, Version, same
-from reconciler.verdict import evidence
+from reconciler.verdict import evidence, members
 from reconciler.verdict.records import (
     DIFFERS,
     DUPLICATE,
@@ -79,6 +79,8 @@ def _source_has_moved(
 def _would_have_reached_us(table: WatchedTable, record: Record, source: Version) -> bool:
     """Whether the change that gave the source this state would be in the ledger, had it reached the topic."""
     state = table.state
+    if record.change.at and members.may_be_out_of_order(table.plan.members):
+        return False  # It may have come, and been taken for the older of two.
     if source > UNKNOWN and source != NULL and source > evidence.highest_missed_version(table):
         return True
     if record.change.at:

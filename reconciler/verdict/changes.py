@@ -31,6 +31,8 @@ def fold_change(table: WatchedTable, record: Record, event: Change) -> None:
     if _is_news(table, record.change, event):
         _take_as_latest(table, record, event)
         _apply_truncate(table, record)
+    else:
+        members.note_passing_state(table.plan, record, event)
 
 
 def apply_table_events(table: WatchedTable, record: Record) -> None:

@@ -88,7 +88,7 @@ def _look_up(table: WatchedTable, record: Record, pending: Pending, reading: Rea
         sides = Sides(reading, reading.source, held)
         if differences.agree(plan, sides):
             equal = reading.at >= change.at + plan.lag_us  # A replica must have had time to show the change.
-        elif shows_latest and plan.compares_columns and record.difference is None:
+        elif shows_latest and (plan.compares_columns or plan.needs_source) and record.difference is None:
             differences.suspect(table, record, sides)
 
     if shows_latest and not change.tie:
