@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _TIMES = (Kind.DATE, Kind.TIMESTAMP)
 _SPANS_PER_STATEMENT = 200
+_MAX_DIGESTS_PER_STATEMENT = 200_000
+"""Hashing text takes the database about ten times as long as hashing numbers."""
 
 
 class Hashing(ABC):
@@ -66,7 +68,8 @@ class ChecksummedDatabase(RangedDatabase):
     ) -> Iterator[BucketSum]:
         fields = f"{self._bucket(buckets)}, count(*), sum({self._hash(formula)}), {self._highest(newest)}"
         grouped = "" if buckets is None else " GROUP BY 1"
-        for page in self._pages_of(table, interval, pace.page_rows):
+        page_rows = min(pace.page_rows, _MAX_DIGESTS_PER_STATEMENT) if formula.texts else pace.page_rows
+        for page in self._pages_of(table, interval, page_rows):
             found = self._rows(f"SELECT {fields} FROM {self._relation(table)} WHERE {page}{grouped}", table)
             sums = [
                 BucketSum(_integer(bucket), int(rows), int(checksum), _integer(highest))
