@@ -31,7 +31,8 @@ def run(seed, tell=None):
         route = _run(seed, World(with_members(setup, random), random, weather), random, tell)
         tally += Counter({f"routes of several members: {name}": count for name, count in route.items()})
     if setup.acks and not seed % BACKLOG_EVERY:
-        replay = _run(seed, World(with_backlog(setup, random), random, weather), random, tell)
+        random, weather = Random(seed), Random(f"weather {seed}")
+        replay = _run(seed, World(with_backlog(draw(random, weather), random), random, weather), random, tell)
         tally += Counter({f"long backlogs with wrong clocks: {name}": count for name, count in replay.items()})
     if setup.sweeps and not seed % KEY_FAULTS_EVERY:
         random, weather = Random(f"keys {seed}"), Random(f"key weather {seed}")

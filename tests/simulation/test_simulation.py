@@ -13,12 +13,12 @@ from tests.simulation.runs import run
 SEEDS_PER_TEST = 500
 SEEDS_THAT_CATCH_RARE_BREAKS = (1327, 7149, 8950)
 CAUGHT_BY = {
-    "an_early_ack_is_dropped": 40,
-    "an_early_ack_of_a_tie_is_dropped": 410,
-    "timestamps_decide_deadlines_in_a_backlog": 25,
+    "an_early_ack_is_dropped": 35,
+    "an_early_ack_of_a_tie_is_dropped": 50,
+    "timestamps_decide_deadlines_in_a_backlog": 105,
     "timestamps_decide_where_lost_acks_end": 118,
     "a_read_overtakes_the_changes_that_it_saw": 144,
-    "deadlines_go_by_our_own_clock": 108,
+    "deadlines_go_by_our_own_clock": 341,
     "an_absent_row_counts_as_not_moved": 128,
     "an_ack_heals_what_a_read_found": 1696,
 }
