@@ -206,3 +206,13 @@ def test_a_url_past_the_limit_is_refused_in_json_with_no_traceback(daemon, caplo
     assert (answer.status, answer.headers["Content-Type"]) == (400, "application/json; charset=utf-8")
     assert "longer than 65,536 bytes" in answer.json["error"]
     assert daemon.ask("/-/healthy").status == 200 and caplog.records == []
+
+
+def test_mute_all_tells_the_daemon_of_every_key_once_in_bounded_batches(daemon):
+    batches = []
+    daemon.service.mute = lambda table, keys, *_: batches.append(keys) or len(keys)
+    for number in range(100, 12_100):
+        daemon.service.find("orders", str(number), state="stale")
+    answer = daemon.ask("/api/v1/mute", MUTE | {"keys": [], "all": True, "state": "stale"})
+    assert (answer.json, [len(keys) for keys in batches]) == ({"muted": 12_000}, [10_000, 2_000])
+    assert [int(key) for keys in batches for (key,) in keys] == list(range(100, 12_100))
