@@ -1,7 +1,7 @@
 # Each target sets up what it needs in .venv. Give pytest more arguments with ARGS="-k sweep".
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 VENV ?= .venv
-JOBS ?= 2
+JOBS ?= 3
 PINS := constraints.txt
 
 BIN := $(VENV)/bin
