@@ -66,7 +66,7 @@ def _plain(
         case Kind.TEXT:
             return _text_reader(column, field, settings)
         case Kind.ARRAY:
-            return values.array
+            return lambda value: values.array(value, column)
         case Kind.INT:
             return lambda value: values.integer(value, column)
         case Kind.DECIMAL:

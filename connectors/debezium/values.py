@@ -13,6 +13,7 @@ import msgspec
 
 from connectors.debezium.messages import Field
 from reconciler.core.catalogue import INFINITY_DAYS, INFINITY_US, Column, Kind
+from reconciler.core.geometry import plain_numbers
 
 _BASE64: Final = re.compile(r"(?:[\w+/-]{4})*(?:[\w+/-]{2}==|[\w+/-]{3}=)?", re.ASCII)
 _HEX: Final = re.compile(r"(?:[0-9a-f]{2})*|(?:[0-9A-F]{2})*")
@@ -90,9 +91,12 @@ def or_infinite(micros: int) -> int:
     return micros if abs(micros) < _INFINITY else INFINITY_US if micros > 0 else -INFINITY_US
 
 
-def array(value: Any) -> Any:
+def array(value: Any, column: Column) -> Any:
     """As PostgreSQL's `to_json` prints it."""
-    return _ENCODER.encode(value).decode() if type(value) is list else value
+    if type(value) is not list:
+        return value
+    text = _ENCODER.encode(value).decode()
+    return plain_numbers(text) if column.declared in ("double precision[]", "real[]") else text
 
 
 def text_in_bytes(value: str, mode: str | None) -> str:
