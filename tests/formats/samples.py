@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from reconciler.core.gaps import Gap
 from reconciler.core.versions import SECOND
 from reconciler.ledger import layout
 from reconciler.ledger.shard import Shard
@@ -21,7 +22,7 @@ from tests.core.scenario import START, MemoryStore, Scenario, encoded, make_plan
 
 HERE = Path(__file__).parent
 SETTINGS = {"source": True, "warehouse": True, "acks": True, "columns": True}
-PARKED_KEYS = range(100, 160)
+BUFFERED_KEYS = range(100, 160)
 ENDS_AT = START + 200 * SECOND
 
 
@@ -42,13 +43,13 @@ def write_ledger(sample, path):
     shop.fold(seen.Note(0, "shop/changes/cdc.shop.orders/0", msgspec.msgpack.encode(Bookmark(9, ENDS_AT, "id"))))
     store.close()
     shop.shard = Shard(RocksStore(path))
-    shop.fold(*(seen.Change(ENDS_AT, shop.plan.id, encoded(key), version(3), 0, key) for key in PARKED_KEYS))
+    shop.fold(*(seen.Change(ENDS_AT, shop.plan.id, encoded(key), version(3), 0, key) for key in BUFFERED_KEYS))
     with closing(shop.shard.store):
         shutil.copytree(path, sample, ignore=shutil.ignore_patterns("LOG*", "LOCK"))
 
 
-def batch():
-    """Every kind of item, and of observation."""
+def batch(format_version):
+    """Every kind of item, and of observation, that this format has."""
     plan, key = make_plan(**SETTINGS), encoded(7)
     table, sighting = plan.id, seen.RowImage(version(1), 1, 99)
     of_partition = [
@@ -68,6 +69,16 @@ def batch():
         seen.Note(START, "name", b"value"),
         seen.TableDropped(START, table),
     ]
+    if format_version >= 2:
+        surplus = seen.RowSurplus(2, {5: (2, 0)}, {5: {"note": "a"}})
+        gaps = (Gap("unreadable_keys", "why"),)
+        others += [
+            seen.Backlog(START, table, START - 1),
+            seen.SweepWanted(START, table, True),
+            seen.Checkpoint(START, table, START + 1, 0.5, b"resume", 7),
+            seen.SweptRecent(START, table, START + 1, START - 1),
+            seen.Swept(START, table, START + 2, 10, 9, 1, {}, gaps, True, (surplus, seen.RowSurplus(0))),
+        ]
     run = Run("cdc.shop.orders/2", [40, 41, 42, 43], of_partition, 44, True)
     return Batch("shop", 17, [run, Parcel(START + 4, others), Listing([table]), Mark([0, 3], START + 5, START)])
 
@@ -81,7 +92,10 @@ def write_topics(path):
         writes = shard.step(step)
         entries.append(messages.encode(Entry(offset, 1, 0, 1, msgspec.msgpack.encode(Commit(writes)))))
         shard.apply(writes)
-    topics = {"batches": [messages.encode(batch()).hex()], "changelog": [entry.hex() for entry in entries]}
+    topics = {
+        "batches": [messages.encode(batch(messages.FORMAT_VERSION)).hex()],
+        "changelog": [entry.hex() for entry in entries],
+    }
     path.write_text(json.dumps(topics, indent=1) + "\n")
 
 

@@ -19,7 +19,12 @@ from reconciler.verdict.observations import Mute
 from tests.core.scenario import Scenario, audit, encoded, make_plan
 from tests.formats import samples
 
-TOPICS_1 = json.loads((samples.HERE / "topics-1.json").read_text())
+LEDGER_FORMATS = range(1, layout.FORMAT_VERSION + 1)
+TOPIC_FORMATS = range(1, messages.FORMAT_VERSION + 1)
+
+
+def topics(number):
+    return json.loads((samples.HERE / f"topics-{number}.json").read_text())
 
 
 def reopened(store, **settings):
@@ -30,8 +35,9 @@ def reopened(store, **settings):
     return shop
 
 
-def test_a_ledger_of_format_1_opens_whole_and_goes_on(tmp_path):
-    with closing(RocksStore(shutil.copytree(samples.HERE / "ledger-1", tmp_path / "ledger"))) as store:
+@pytest.mark.parametrize("number", LEDGER_FORMATS)
+def test_a_ledger_of_each_format_opens_whole_and_goes_on(tmp_path, number):
+    with closing(RocksStore(shutil.copytree(samples.HERE / f"ledger-{number}", tmp_path / "ledger"))) as store:
         shop = reopened(store, **samples.SETTINGS)
         assert shop.findings() == {
             2: "missing not_loaded",
@@ -46,14 +52,14 @@ def test_a_ledger_of_format_1_opens_whole_and_goes_on(tmp_path):
             "ticket 12",
         )
         status = shop.status()
-        assert (status.in_flight, status.muted, status.source_rows) == (len(samples.PARKED_KEYS), 1, 6)
+        assert (status.in_flight, status.muted, status.source_rows) == (len(samples.BUFFERED_KEYS), 1, 6)
         (bookmark,) = shop.shard.notes().values()
         assert msgspec.msgpack.decode(bookmark, type=Bookmark) == Bookmark(9, samples.ENDS_AT, "id")
 
-        shop.source = dict.fromkeys(samples.PARKED_KEYS, 3)
-        shop.warehouse = dict.fromkeys(samples.PARKED_KEYS[1:], 3)
+        shop.source = dict.fromkeys(samples.BUFFERED_KEYS, 3)
+        shop.warehouse = dict.fromkeys(samples.BUFFERED_KEYS[1:], 3)
         shop.wait(150)
-        assert shop.findings() == {samples.PARKED_KEYS[0]: "missing not_loaded"}
+        assert shop.findings() == {samples.BUFFERED_KEYS[0]: "missing not_loaded"}
 
 
 def test_a_ledger_of_format_1_gets_the_current_number_and_is_converted_as_it_changes(tmp_path):
@@ -81,14 +87,18 @@ def test_a_ledger_that_is_reopened_has_the_cache_that_was_asked_for(tmp_path):
             assert store._db.property_int_value("rocksdb.block-cache-capacity") == cache_bytes
 
 
-def test_batches_of_format_1_are_read():
+@pytest.mark.parametrize("number", TOPIC_FORMATS)
+def test_batches_of_each_format_are_read(number):
     decoder = msgspec.msgpack.Decoder(messages.Batch)
-    assert [messages.decode(bytes.fromhex(data), decoder, "") for data in TOPICS_1["batches"]] == [samples.batch()]
+    assert [messages.decode(bytes.fromhex(data), decoder, "") for data in topics(number)["batches"]] == [
+        samples.batch(number)
+    ]
 
 
-def test_a_changelog_of_format_1_recovers_a_shard(tmp_path):
+@pytest.mark.parametrize("number", TOPIC_FORMATS)
+def test_a_changelog_of_each_format_recovers_a_shard(tmp_path, number):
     replica = Replica(0, tmp_path, Topics(Cluster(), {}))
     with closing(replica.store):
-        for offset, data in enumerate(TOPICS_1["changelog"]):
+        for offset, data in enumerate(topics(number)["changelog"]):
             replica.follow(offset, bytes.fromhex(data))
         assert reopened(replica.store).findings() == {7: "missing not_loaded"}
