@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import TypeAlias
 
 from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
+    Consumer,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -17,11 +17,13 @@ from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 from msgspec import Struct
 
 from reconciler.durations import now_us
-from reconciler.stream.kafka import Complaints, open_admin
+from reconciler.stream.kafka import Complaints, open_admin, open_consumer
 
 Partition: TypeAlias = tuple[str, int]
 
 _TIMEOUT_S = 5.0
+_SINK_TIMEOUT_S = 2.0
+"""Short, as the records that come during a long survey count as a backlog."""
 _PAUSE_S = 0.4
 _MAX_PAUSE_S = 5.0
 
@@ -56,6 +58,10 @@ class TopicWatcher:
         self._complaints = Complaints()
         self._admin = open_admin(settings, self._complaints)
         self._sink_group = sink_group
+        # The admin client can ask for a group's offsets too, but librdkafka then crashes whenever the group's
+        # coordinator has moved (its issue 5040). This consumer never joins the group, and commits nothing.
+        as_sink = {**settings, "group.id": sink_group or "", "isolation.level": "read_uncommitted"}
+        self._sink_reader = open_consumer(as_sink) if sink_group else None
         self._has_controller = False
         committed = settings.get("isolation.level", "read_committed") == "read_committed"
         self._isolation = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
@@ -92,8 +98,8 @@ class TopicWatcher:
             if self._isolation == IsolationLevel.READ_COMMITTED:
                 ends = self._offsets(partitions, latest, self._isolation)
             survey.spans = {partition: (firsts[partition], ends[partition]) for partition in partitions}
-            if self._sink_group:
-                self._survey_sink(survey, self._sink_group)
+            if self._sink_reader is not None:
+                self._survey_sink(survey, self._sink_reader)
         return survey
 
     def _partitions(self, survey: Survey) -> list[Partition]:
@@ -127,14 +133,15 @@ class TopicWatcher:
         futures = self._admin.list_offsets(asked, isolation_level=isolation, request_timeout=_TIMEOUT_S)
         return {(asked.topic, asked.partition): future.result().offset for asked, future in futures.items()}
 
-    def _survey_sink(self, survey: Survey, group: str) -> None:
+    def _survey_sink(self, survey: Survey, reader: Consumer) -> None:
         """A hint for causes, so its failure stops nothing."""
-        asked = ConsumerGroupTopicPartitions(group, [TopicPartition(*partition) for partition in survey.spans])
+        group = self._sink_group
         try:
-            answer = self._admin.list_consumer_group_offsets([asked], request_timeout=_TIMEOUT_S)[group].result()
+            reader.poll(0)  # Serves its log and its login's callbacks.
+            committed = reader.committed([TopicPartition(*partition) for partition in survey.spans], _SINK_TIMEOUT_S)
         except KafkaException as error:
             survey.sink_error = f"the offsets of sink_group {group} cannot be read: {error.args[0].str()}"
             return
-        survey.sink = {(p.topic, p.partition): p.offset for p in answer.topic_partitions if p.offset >= 0} or None
+        survey.sink = {(p.topic, p.partition): p.offset for p in committed if p.offset >= 0} or None
         if survey.sink is None:
             survey.sink_error = f"sink_group {group} has committed no offset on the change topics"
