@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import entry_points
-from typing import Any
+from typing import Any, NoReturn
 
 from reconciler.core.address import Address
-from reconciler.core.errors import ConfigError
+from reconciler.core.errors import ConfigError, DatabaseError
 from reconciler.core.protocols import BilledByTime, Database, EventFormat
 from reconciler.core.signals import SignalDialect, Signalling
 from reconciler.core.spellings import Spellings, Spelt, SpeltByServer
@@ -16,9 +16,30 @@ DATABASES = "cdc_reconciler.databases"
 FORMATS = "cdc_reconciler.formats"
 
 
+class MissingExtraError(ConfigError):
+    """A library that a connector or a format needs is not installed."""
+
+
+class Uninstalled:
+    """Stands in for a connector that lacks its library. It is a database that never answers, and stops no other."""
+
+    dialect, default_schema = None, "default"
+
+    def __init__(self, problem: str) -> None:
+        self.problem = problem
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise DatabaseError(self.problem)
+
+    schemas = describe = describe_query = split = scan = fetch = count = _refuse
+
+    def close(self) -> None:
+        """It never connects."""
+
+
 def open_database(address: Address) -> Database:
     """Checks the URL and does not connect."""
-    database: Database = _load(DATABASES, address.scheme, "URL scheme")(address)
+    database: Database = _connector(address.scheme)(address)
     return database
 
 
@@ -36,18 +57,26 @@ def spellings_of(database: Database) -> Spellings | None:
 
 def least_billed_s(address: Address) -> int:
     """0 unless the database bills for the time that it is awake."""
-    connector = _load(DATABASES, address.scheme, "URL scheme")
+    connector = _connector(address.scheme)
     return connector.least_billed_s if isinstance(connector, BilledByTime) else 0
 
 
 def signal_dialect(scheme: str) -> SignalDialect | None:
-    connector = _load(DATABASES, scheme, "URL scheme")
+    connector = _connector(scheme)
     return connector.signal_dialect if isinstance(connector, Signalling) else None
 
 
 def open_format(name: str, settings: Mapping[str, str], schema_registry: Mapping[str, str] | None) -> EventFormat:
     event_format: EventFormat = _load(FORMATS, name, "format")(settings, schema_registry)
     return event_format
+
+
+def _connector(scheme: str) -> Any:
+    try:
+        return _load(DATABASES, scheme, "URL scheme")
+    except MissingExtraError as error:
+        problem = str(error)
+        return lambda address: Uninstalled(problem)
 
 
 @cache
@@ -58,7 +87,7 @@ def _load(group: str, name: str, what: str) -> Any:
     try:
         return known[name].load()
     except ImportError as error:
-        raise ConfigError(
+        raise MissingExtraError(
             f"{name} needs {error.name}, which is not installed; in a clone of cdc-reconciler, run: "
             f'pip install ".[{name}]"'
         ) from None

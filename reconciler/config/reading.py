@@ -14,7 +14,7 @@ from reconciler.config.files import read_text
 from reconciler.config.settings import Config
 from reconciler.config.values import Numeral
 from reconciler.core.errors import ConfigError
-from reconciler.plugins import open_database, open_format
+from reconciler.plugins import Uninstalled, open_database, open_format
 
 MAX_CONFIG_BYTES = 4 * 2**20
 MAX_CONFIG_VALUES = 500_000
@@ -63,16 +63,21 @@ def parse_config(document: Any) -> Config:
             for problem in error.errors()
         ]
         raise ConfigError("\n".join(problems[:20])) from None
+    uninstalled: dict[str, str] = {}
     for name, pipeline in config.pipelines.items():
         for side, connection in (("source", pipeline.source), ("warehouse", pipeline.warehouse)):
             if connection:
                 with _naming(f"pipelines.{name}.{side}"):
                     for address in (connection.address, *connection.address.others):
-                        open_database(address)
+                        if isinstance(database := open_database(address), Uninstalled):
+                            uninstalled[name] = f"pipelines.{name}.{side}: {database.problem}"
         # With `connect`, the format is known only once its connectors have been read.
         if pipeline.streams and not pipeline.connect:
             with _naming(f"pipelines.{name}.format"):
                 open_format(pipeline.format, pipeline.debezium, pipeline.schema_registry)
+    # A missing extra is an error of its own pipeline, unless that leaves none to run.
+    if len(uninstalled) == len(config.pipelines):
+        raise ConfigError("\n".join(uninstalled.values()))
     return config
 
 

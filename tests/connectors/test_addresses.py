@@ -1,13 +1,16 @@
 """URLs as people paste them, and what is shown of them."""
 
+import re
 import sys
 
 import pytest
 
-from reconciler import plugins
+from reconciler import plugins, run_sweep
+from reconciler.config import parse_config
 from reconciler.core.address import Address
 from reconciler.core.errors import ConfigError, DatabaseError
 from tests.connectors.sql_tables import opened
+from tests.discovery.files import Files
 from tests.stack.waiting import free_port
 
 
@@ -86,10 +89,15 @@ def test_no_failure_shows_the_password(scheme, option, login):
         ("lake.delta", "deltalake"),
     ],
 )
-def test_a_missing_extra_names_its_install_command(scheme, module, monkeypatch):
+def test_a_missing_extra_names_its_install_command_and_stops_no_other_pipeline(scheme, module, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, module, None)
     monkeypatch.delitem(sys.modules, f"connectors.{scheme}", raising=False)
     plugins._load.cache_clear()
     scheme = scheme.removeprefix("lake.")
-    with pytest.raises(ConfigError, match=rf"pip install .*\[{scheme}\]"):
-        opened(f"{scheme}://127.0.0.1/shop")
+    files, fix = Files(tmp_path), rf"pip install .*\[{scheme}\]"
+    files.both("orders (id integer PRIMARY KEY)")
+    lacking = files.urls | {"warehouse": f"{scheme}://127.0.0.1/shop"}
+    with pytest.raises(ConfigError, match=rf"pipelines.lake.warehouse: .*{fix}"):
+        parse_config({"pipelines": {"lake": lacking}})
+    lake, shop = run_sweep({"pipelines": {"lake": lacking, "shop": files.urls}}).tables
+    assert re.search(fix, lake.error) and (lake.verdict, shop.verdict) == ("error", "ok")
