@@ -141,7 +141,8 @@ def _growth(table: WatchedTable, sweep: Swept, live_keys: int) -> Growth | None:
         since=former.at,
         source_rows=sweep.source_rows - former.source_rows,
         warehouse_rows=sweep.warehouse_rows - former.warehouse_rows,
-        live_keys=live_keys - former.live_keys,
+        # A suspect of the earlier sweep may have been counted then, and have had its first event only since.
+        live_keys=live_keys - former.live_keys - former.suspects,
         had_events=state.last_change_at >= former.at,
     )
 
