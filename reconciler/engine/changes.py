@@ -37,14 +37,16 @@ _PAUSE_PER_NEEDLESS_READ = 200
 class _Source:
     """One table on one server."""
 
-    def __init__(self, activity: SourceActivity) -> None:
+    def __init__(self, activity: SourceActivity, started_at: int) -> None:
         self.activity = activity
         self.hint: str | None = None
         self.moved = True
         """The hint has moved since the last read."""
         self.moved_alone_at = 0
         """When it first moved long after the last event."""
-        self.heard_at = self.read_after = 0
+        self.heard_at = 0 if activity.quiet or not activity.events else started_at
+        """When its last event was noticed. That time is not stored, so after a restart it is the latest possible."""
+        self.read_after = 0
 
 
 class ChangeBalance:
@@ -58,9 +60,10 @@ class ChangeBalance:
         channel: Channel,
         notes: Mapping[str, bytes],
         round_us: int,
+        now: int,
     ) -> None:
         self._reader, self._ledger, self._channel, self._round_us = reader, ledger, channel, round_us
-        self._prefix = f"{pipeline}/source:"
+        self._prefix, self._started_at = f"{pipeline}/source:", now
         self._sources: dict[SourceId, _Source] = {}
         self._stored = {name: value for name, value in notes.items() if name.startswith(self._prefix)}
         self._in_doubt: set[SourceId] = set()
@@ -173,7 +176,7 @@ class ChangeBalance:
         if source_id not in self._sources:
             stored = self._stored.get(self._note_name(source_id))
             activity = msgspec.msgpack.decode(stored, type=SourceActivity) if stored else SourceActivity()
-            self._sources[source_id] = _Source(activity)
+            self._sources[source_id] = _Source(activity, self._started_at)
             if activity.silent_since or activity.awaits_event:
                 self._in_doubt.add(source_id)
         return self._sources[source_id]

@@ -42,7 +42,7 @@ class RunningPipeline:
         notes = ledger.notes(f"{name}/")
         self.changes: ChangeBalance | None = None
         if ports.source and ledger.leading:
-            self.changes = ChangeBalance(name, ports.source, ledger, self._channel, notes, settings.discover_every)
+            self.changes = ChangeBalance(name, ports.source, ledger, self._channel, notes, settings.discover_every, now)
         self._discovered = f"{name}/discovered" in notes
         watched = notes.get(f"{name}/watched")
         self._watched = {table.id for table in self.tables} if watched is None else set(watched.decode().split())

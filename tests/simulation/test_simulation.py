@@ -48,6 +48,8 @@ def test_verdicts_are_true_and_loss_is_found_and_heals(first):
         pytest.param(513, id="the loader gets a hot key's events, and we no longer do"),
         pytest.param(2100, id="two servers send one key out of order"),
         pytest.param(2442, id="a look-up falls between the delete and the insert of a row that moves"),
+        pytest.param(5926, id="a suspect's first event is no insert, and explains no other new row"),
+        pytest.param(6877, id="after a crash, a replica does not yet show the last event's change"),
         pytest.param(2753, id="a version from before a gap comes back behind a lost delete"),
         pytest.param(7435, id="a truncate lies between two changes of one batch"),
         pytest.param(8260, id="the sink moves twice in a moment, and then stands still for long"),
