@@ -111,8 +111,11 @@ def test_on_a_server_that_ran_the_same_script(name, request):
     with closing(Reader(pipeline, ByteBudget(0))) as reader:
         for table, truth in capture.tables.items():
             typed, records = plans[table.partition(".")[2]], capture.records(truth["topic"])
-            # Where the source can be read too, it shows that the events were wrong and the warehouse is right.
-            for plan, expected in (replace(typed, source=None), LOSSES.get((name, table), {})), (typed, {}):
+            # Where the source can be read too, it shows that the events were wrong and the warehouse is right. But a
+            # key that neither side has may be one that cannot be asked for, so it waits for a sweep.
+            losses = LOSSES.get((name, table), {})
+            unknown = {key: "unverified" for key, state in losses.items() if state == "missing"}
+            for plan, expected in (replace(typed, source=None), losses), (typed, unknown):
                 decoder = DebeziumJson(capture.settings, None).decoder(typed)
                 found = judged(plan, decoder, records, lambda wanted, plan=plan: reader.read(plan, wanted).readings)
                 assert found == expected, table
