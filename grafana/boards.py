@@ -46,7 +46,9 @@ class _Series:
     def doubt(self) -> str:
         """1 for a table whose counts may not be the whole truth."""
         judging, error, silent = map(self.gauge, ("judging", "table_error", "table_silent"))
-        return f"clamp_max(1 - {judging} + {error} + {silent} + {self.gauge('coverage_gap')}, 1)"
+        unsettled = self("table_verdict", 'verdict=~"unverified|confirming"')
+        reasons = f"{error} + {silent} + {self.gauge('coverage_gap')} + max by (pipeline, table) ({unsettled})"
+        return f"clamp_max(1 - {judging} + {reasons}, 1)"
 
     def known(self, count: str) -> str:
         """A finding always shows. A zero shows only for a table that is `ok`, or that has findings of another kind."""
@@ -126,7 +128,10 @@ def fleet() -> dashboard.Dashboard:
         figure("Findings", "Keys that are wrong in the warehouse.", f"sum({of.findings()})", steps=ANY_IS_BAD),
         figure("Diverged tables", "Tables with a finding.", f"sum({of.findings()} > bool 0)", steps=ANY_IS_BAD),
         figure(
-            "Not fully checked", "In error, silent, not judged or with a gap.", f"sum({of.doubt()})", steps=ANY_IS_DOUBT
+            "Not fully checked",
+            "In error, silent, not judged, in doubt or with a gap.",
+            f"sum({of.doubt()})",
+            steps=ANY_IS_DOUBT,
         ),
         figure("Oldest finding", "How long the oldest has lasted.", f"max({oldest})", "s", absent="-"),
         figure("Muted", "Findings that someone has accepted for a time.", f"sum({of.gauge('muted_keys')})"),
@@ -168,7 +173,11 @@ def one_table() -> dashboard.Dashboard:
         figure("Diff", "Findings as a share of the table's keys.", of.percent(), "percent", PERCENT),
         figure("Findings", "Click for the keys.", of.findings(), steps=ANY_IS_BAD).data_links([link("Keys", stuck)]),
         figure(
-            "Fully checked", "Judged, with no error, silence or gap.", f"1 - {of.doubt()}", "bool_yes_no", ZERO_IS_BAD
+            "Fully checked",
+            "Judged, with no error, silence, doubt or gap.",
+            f"1 - {of.doubt()}",
+            "bool_yes_no",
+            ZERO_IS_BAD,
         ),
         figure("Keys", "Keys that the table is known to have.", of.gauge("tracked_keys")),
         figure("Since last change", "Long may mean a dead connector.", of.age("last_change_timestamp_seconds"), "s"),
