@@ -157,7 +157,7 @@ def test_records_that_someone_else_deleted_are_an_error_and_not_an_empty_ledger(
 
 
 @pytest.mark.parametrize(
-    ("data", "complaint"), [(b"\x02new", "has format 2.*upgrade cdc-reconciler"), (b"", "not written by a worker")]
+    ("data", "complaint"), [(b"\x63new", "has format 99.*upgrade cdc-reconciler"), (b"", "not written by a worker")]
 )
 def test_a_message_that_is_not_ours_is_refused(log, data, complaint):
     log.append(data)

@@ -48,6 +48,7 @@ LOADED = {
     "stitch": ("_sdc_sequence bigint, _sdc_deleted_at timestamptz", "9, NULL", "10, NULL", f"11, {NOW}"),
     "airbyte": ("_ab_cdc_cursor bigint, _ab_cdc_deleted_at text", "9, NULL", "10, NULL", f"11, {NOW}"),
     "airbyte-postgres": ("_ab_cdc_lsn numeric, _ab_cdc_deleted_at text", "9, NULL", "10, NULL", f"11, {NOW}"),
+    "snowflake-kafka": ("record_metadata bigint, __deleted text", "9, 'false'", "10, 'false'", "11, 'true'"),
     "peerdb": ("_PEERDB_VERSION bigint, _PEERDB_IS_DELETED boolean", "9, false", "10, false", "11, true"),
     "clickhouse": ("_version ubigint, is_deleted utinyint", "9, 0", "10, 0", "11, 1"),
 }
