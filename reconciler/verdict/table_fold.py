@@ -135,7 +135,7 @@ def visit(table: WatchedTable, record: Record, walk: Walk) -> None:
 
 def _growth(table: WatchedTable, sweep: Swept, live_keys: int) -> Growth | None:
     state, former = table.state, table.state.sweep
-    if former is None or former.at < state.replanned_at or former.gaps:
+    if former is None or former.suspects is None or former.at < state.replanned_at or former.gaps:
         return None
     return Growth(
         since=former.at,
