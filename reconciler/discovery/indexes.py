@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from reconciler.compare.union import Connections
 from reconciler.config import Pipeline
-from reconciler.config.settings import Connection
+from reconciler.config.connections import Connection
 from reconciler.core.errors import DatabaseError
 from reconciler.core.hints import Indexed
 from reconciler.core.plan import UNINDEXED_SHARE, Plan, Side

@@ -14,7 +14,7 @@ import pyarrow as pa
 from reconciler.compare.pairs import versions_in
 from reconciler.compare.terms import raw_type
 from reconciler.compare.union import Connections
-from reconciler.config.settings import Source
+from reconciler.config.connections import Source
 from reconciler.core.catalogue import Column, Table
 from reconciler.core.errors import ReconcilerError
 from reconciler.core.hints import HintsAtChanges

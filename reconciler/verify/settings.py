@@ -5,7 +5,7 @@ from typing import Any, Final
 from pydantic import BaseModel
 
 from reconciler.config import Config
-from reconciler.config.settings import Warehouse
+from reconciler.config.connections import Warehouse
 from reconciler.diff.redaction import Redaction
 
 # What is named here is shown, so a secret in a setting that is added later stays out.
