@@ -33,7 +33,9 @@ def check_topics(
         )
         return
     if survey.refused:
-        kafka.error, kafka.fix = f"{', '.join(survey.refused)} may not be read", "grant Describe and Read on the topics"
+        reason, kafka.fix = first = next(iter(survey.refused.values()))
+        alike = (topic for topic, refusal in survey.refused.items() if refusal == first)
+        kafka.error = f"{', '.join(alike)} cannot be read: {reason}"
     elif not survey.ids.keys() & topics.keys() and any(table.estimated_rows for _, table in tailed):
         kafka.error = f"no table's topic exists, such as {next(iter(topics))}"
         kafka.fix = "start the connector, or make changes match its topic.prefix"

@@ -67,8 +67,7 @@ class Conditions:
 
     def _refusal(self, plan: Plan) -> str | None:
         refused = self._health.refused
-        topic = next(filter(refused.__contains__, plan.topics), None) if refused else None
-        return topic and f"{topic} cannot be read: {refused[topic]}; grant Describe and Read on it"
+        return next(filter(None, map(refused.get, plan.topics)), None) if refused else None
 
     def _has_no_topic(self, plan: Plan) -> bool:
         """A partition that was never written has none, so one topic is enough."""

@@ -24,7 +24,7 @@ class StreamHealth(Struct, kw_only=True):
     uncommitted: Collection[str] = frozenset()
     """Topics that have records behind an open transaction, however young, on any worker's partitions."""
     refused: Mapping[str, str] = {}
-    """Topics that we may not read, with the reason."""
+    """Topics that we cannot read, each with a sentence that says why."""
     absent: Collection[str] = frozenset()
     """Topics that do not exist."""
     any_topic_exists: bool = True

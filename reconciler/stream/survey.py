@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Collection, Mapping
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from confluent_kafka import (
     Consumer,
@@ -16,6 +16,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 from msgspec import Struct
 
+from reconciler.core.routes import MAX_PARTITIONS
 from reconciler.durations import now_us
 from reconciler.stream.kafka import Complaints, open_admin, open_consumer
 
@@ -28,14 +29,19 @@ _PAUSE_S = 0.4
 _MAX_PAUSE_S = 5.0
 
 
+class Refusal(NamedTuple):
+    reason: str
+    fix: str
+
+
 class Survey(Struct):
     at: int
     """When it began: each partition was at least this long by then."""
     asked: frozenset[str]
     ids: dict[str, str] = {}
     """Of the topics that exist. One that is deleted and made again gets another; empty if unknown."""
-    refused: dict[str, str] = {}
-    """Topics that we may not read, with the reason."""
+    refused: dict[str, Refusal] = {}
+    """Topics that we cannot read."""
     spans: dict[Partition, tuple[int, int]] = {}
     """The first offset, and the one after the last that can be read."""
     written: dict[Partition, int] = {}
@@ -43,6 +49,10 @@ class Survey(Struct):
     sink: dict[Partition, int] | None = None
     """What the sink's group has committed; None if the brokers know no such group."""
     sink_error: str | None = None
+
+    def refusals(self) -> dict[str, str]:
+        """A sentence for each topic that we cannot read."""
+        return {topic: f"{topic} cannot be read: {reason}; {fix}" for topic, (reason, fix) in self.refused.items()}
 
     def uncommitted(self) -> set[str]:
         """The topics that have records which cannot be read yet."""
@@ -118,9 +128,12 @@ class TopicWatcher:
             except KafkaException as error:
                 code = error.args[0].code()
                 if code in (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.TOPIC_EXCEPTION):
-                    survey.refused[topic] = error.args[0].str()
+                    survey.refused[topic] = Refusal(error.args[0].str(), "grant Describe and Read on it")
                 elif code != KafkaError.UNKNOWN_TOPIC_OR_PART:
                     raise
+                continue
+            if len(description.partitions) > MAX_PARTITIONS:
+                survey.refused[topic] = Refusal(f"it has over {MAX_PARTITIONS:,} partitions", "use a topic with fewer")
             else:
                 survey.ids[topic] = str(description.topic_id)
                 partitions += [(topic, partition.id) for partition in description.partitions]

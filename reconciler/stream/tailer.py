@@ -170,7 +170,7 @@ class Tailer:
         if survey is None:
             return health
         acks, max_silence = self._pipeline.acks, self._pipeline.max_silence
-        health.refused, health.absent = survey.refused, survey.asked - survey.ids.keys() - survey.refused.keys()
+        health.refused, health.absent = survey.refusals(), survey.asked - survey.ids.keys() - survey.refused.keys()
         health.any_topic_exists = bool(survey.ids)
         health.lag_records = None if unreachable else sum(partitions.lag(survey) for partitions in sides)
         health.clock_skews = self._backlogs.skews()
@@ -190,8 +190,7 @@ class Tailer:
 
     def _acks_refused(self) -> str | None:
         topic = self._pipeline.acks.topic if self._pipeline.acks else ""
-        reason = self.survey.refused.get(topic) if self.survey else None
-        return reason and f"{topic} cannot be read: {reason}; grant Describe and Read on it"
+        return self.survey.refusals().get(topic) if self.survey else None
 
     def _follow(self, survey: Survey | None, now: int) -> list[Observation]:
         if survey is None or survey is self.survey or self._waiting:
