@@ -23,6 +23,8 @@ from tests.diff.test_query import (  # noqa: F401
 from tests.e2e.watching import Watcher
 from tests.stack.mysql_relatives import MariaDBServer
 from tests.stack.server import PASSWORD, USER, unique_name
+from tests.sweep.conftest import local, reads  # noqa: F401
+from tests.sweep.test_checksums import test_one_changed_value_costs_one_bucket  # noqa: F401
 from tests.warehouses.contract import WarehouseContract
 
 pytestmark = pytest.mark.stack
