@@ -229,6 +229,7 @@ class LastSweep(Struct, omit_defaults=True):
     explanations: dict[str, int] = {}
     gaps: tuple[Gap, ...] = ()
     suspects: int | None = None
+    """None in a sweep that ledger format 1 stored."""
     indexed: bool = False
     live_keys: int = 0
     growth: Growth | None = None

@@ -7,7 +7,9 @@ from contextlib import closing
 import msgspec
 import pytest
 
+from reconciler.config import parse_config
 from reconciler.config.settings import Cluster
+from reconciler.discovery.connect.watcher import ConnectWatcher
 from reconciler.ledger import layout
 from reconciler.ledger.shard import Shard
 from reconciler.ledger.store import LedgerError, RocksStore, Writes
@@ -60,6 +62,9 @@ def test_a_ledger_of_each_format_opens_whole_and_goes_on(tmp_path, number):
         shop.warehouse = dict.fromkeys(samples.BUFFERED_KEYS[1:], 3)
         shop.wait(150)
         assert shop.findings() == {samples.BUFFERED_KEYS[0]: "missing not_loaded"}
+        shop.sweep()
+        shop.wait(20)
+        assert shop.status().source_rows == len(samples.BUFFERED_KEYS)
 
 
 def test_a_ledger_of_format_1_gets_the_current_number_and_is_converted_as_it_changes(tmp_path):
@@ -102,3 +107,14 @@ def test_a_changelog_of_each_format_recovers_a_shard(tmp_path, number):
         for offset, data in enumerate(topics(number)["changelog"]):
             replica.follow(offset, bytes.fromhex(data))
         assert reopened(replica.store).findings() == {7: "missing not_loaded"}
+
+
+@pytest.mark.parametrize(("number", "prefix"), [(1, "cdc"), (99, None)])
+def test_kafka_connects_last_answer_is_used_unless_its_format_is_newer(tmp_path, number, prefix):
+    (tmp_path / "connect").mkdir()
+    sample = (samples.HERE / "connect-1.json").read_text()
+    (tmp_path / "connect/shop.json").write_text(sample.replace('"format":1', f'"format":{number}'))
+    connect = {"url": "http://127.0.0.1:1", "source": "source"}
+    config = parse_config({"pipelines": {"shop": {"source": "sqlite:///shop.db", "connect": connect}}})
+    watcher = ConnectWatcher("shop", config.pipelines["shop"], tmp_path, [], None)
+    assert watcher.settings.debezium.get("topic.prefix") == prefix

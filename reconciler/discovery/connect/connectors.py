@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import Literal
 
 from msgspec import Struct
 
@@ -49,6 +50,8 @@ class Connectors(Struct, frozen=True):
 
     sources: tuple[Connector, ...]
     sinks: tuple[Connector, ...] = ()
+    format: Literal[1] = 1
+    """A file of another format is not used, so the pipeline waits for Kafka Connect's own answer."""
 
     @property
     def all(self) -> tuple[Connector, ...]:
