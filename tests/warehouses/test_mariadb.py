@@ -23,8 +23,8 @@ from tests.diff.test_query import (  # noqa: F401
 from tests.e2e.watching import Watcher
 from tests.stack.mysql_relatives import MariaDBServer
 from tests.stack.server import PASSWORD, USER, unique_name
-from tests.sweep.conftest import local, reads  # noqa: F401
-from tests.sweep.test_checksums import test_one_changed_value_costs_one_bucket  # noqa: F401
+from tests.sweep import test_checksums
+from tests.sweep.conftest import local, reads, small_ranges  # noqa: F401
 from tests.warehouses.contract import WarehouseContract
 
 pytestmark = pytest.mark.stack
@@ -77,6 +77,10 @@ def test_a_system_versioned_table_shows_its_current_rows_by_its_own_key(mysql, d
         INSERT INTO t VALUES (1, 1), (2, 2); UPDATE t SET total = 3; DELETE FROM t WHERE id = 2""")
     table = described(database)
     assert (table.key, scanned(database, table)) == (("id",), [(1, 3)])
+
+
+def test_one_changed_value_costs_one_bucket(local, mysql, postgres, reads, small_ranges):  # noqa: F811
+    test_checksums.test_one_changed_value_costs_one_bucket(local, mysql, postgres, reads)
 
 
 def test_the_repair_signal_heals_the_findings(mysql, postgres, kafka, connect, tmp_path):
