@@ -2,13 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from typing import Final
 
 import pyarrow as pa
-from duckdb import DuckDBPyConnection
 
-from reconciler.compare.engine import workspace
 from reconciler.compare.ranges import read_ranges
 from reconciler.compare.union import Connections
 from reconciler.config import Config
@@ -28,6 +26,7 @@ from reconciler.discovery import Discovery
 from reconciler.spelling import counted
 from reconciler.verify import structure
 from reconciler.verify.model import Finding, TableEvidence
+from reconciler.verify.workspace import KeptWorkspace
 
 _FEW_ROWS: Final = 100_000
 """Up to this many, connecting again would take longer than reading in parallel saves."""
@@ -45,9 +44,7 @@ class TableVerifier:
         self.warehouse = stack.enter_context(closing(Connections(pipeline.warehouse.address)))
         self._sequences: defaultdict[tuple[str, str], list[KeySequence]] = defaultdict(list)
         self._sequence_gaps: list[Gap] = []
-        self._kept = stack.enter_context(ExitStack())
-        self._kept_workspace: dict[int, DuckDBPyConnection] = {}
-        """By its memory limit. There is at most one."""
+        self._workspace = stack.enter_context(closing(KeptWorkspace()))
 
     def read_sequences(self, plans: Iterable[Plan]) -> None:
         """The copy's. Call it first."""
@@ -72,24 +69,11 @@ class TableVerifier:
         try:
             with self._redaction.errors("it"):
                 selection, resources = sides.from_plan(self._config, plan, pairing, Request())
-                with compared(selection, resources, on_progress, self._read, self._workspace) as differences:
+                with compared(selection, resources, on_progress, self._read, self._workspace.use) as differences:
                     report = summarise(selection, differences, None, notes, self._redaction)
         except ReconcilerError as error:
             return TableEvidence(table=plan.name, error=str(error))
         return self._judge(plan, selection, report, notes)
-
-    @contextmanager
-    def _workspace(self, memory_limit: int) -> Iterator[DuckDBPyConnection]:
-        """Starting DuckDB takes as long as comparing a small table, so it is kept until a comparison fails."""
-        db, self._kept_workspace = self._kept_workspace.get(memory_limit), {}
-        if db is None:
-            self._kept.close()
-            db = self._kept.enter_context(workspace(memory_limit=memory_limit))
-        with self._kept.pop_all() as stack:
-            with db.cursor() as own:
-                yield own
-            self._kept.push(stack.pop_all())
-            self._kept_workspace = {memory_limit: db}
 
     def _read(self, address: Address, side: Side, connections: int) -> Generator[pa.RecordBatch, None, None]:
         if (side.table.estimated_rows or 0) > _FEW_ROWS:
