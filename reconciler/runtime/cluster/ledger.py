@@ -79,12 +79,15 @@ class ClusterLedger(Ledger):
                 stored[name].append(value)
         notes = {}
         for name, values in stored.items():
-            kind, in_every_shard = name.split("/")[1], len(values) == len(self.shards)
-            if kind == "billed":
+            kind, in_every_shard = name.partition("/")[2], len(values) == len(self.shards)
+            if kind in ("changes", "acks"):
+                # How far each former owner had read its partitions. A later time would postdate another's records.
+                notes[name] = min(values, key=int) if in_every_shard else b"0"
+            elif kind == "billed":
                 notes[name] = add_stored(values)
             elif kind == "watched":
                 notes[name] = b" ".join(set.intersection(*(set(v.split()) for v in values))) if in_every_shard else b""
-            elif kind != "inbox" and (kind != "stream" or in_every_shard):
+            elif not kind.startswith("inbox") and (kind != "stream" or in_every_shard):
                 notes[name] = values[0]
         return notes
 
