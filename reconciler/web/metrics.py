@@ -137,7 +137,11 @@ OF_STATUS: tuple[Metric[TableStatus], ...] = (
     _single("warehouse_rows", "Rows in the warehouse at the last full sweep.", lambda s: s.warehouse_rows),
     _single("sweeping", "1 while a sweep is asked for, running or confirming.", lambda s: s.sweeping),
     _single("sweep_progress", "The share of the table that the latest sweep has read.", lambda s: s.sweep_progress),
-    _single("sweep_remaining_seconds", "An estimate, while a sweep is reading.", lambda s: s.sweep_seconds_left),
+    _single(
+        "sweep_remaining_seconds",
+        "An estimate for the latest sweep.",
+        lambda s: 0 if s.sweep_progress == 1 else s.sweep_seconds_left,
+    ),
     _single("sweep_interval_seconds", "The time between scheduled sweeps.", lambda s: s.sweep_every_seconds),
     _moment("sweep_success_timestamp_seconds", "When the last full sweep ended.", lambda s: s.swept_at),
     _single("sweep_duration_seconds", "How long the last full sweep took.", lambda s: s.sweep_duration_seconds),
