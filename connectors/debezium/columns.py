@@ -5,7 +5,8 @@ import re
 import struct
 from collections.abc import Callable
 from decimal import Decimal
-from typing import Any, Final, TypeAlias
+from functools import lru_cache
+from typing import Any, Final, NamedTuple, TypeAlias
 from zoneinfo import ZoneInfo
 
 from connectors.debezium import values
@@ -24,14 +25,40 @@ _UNAVAILABLE: Final = "__debezium_unavailable_value"
 _TELLING: Final = (Kind.DATE, Kind.TIMESTAMP, Kind.BINARY, Kind.UUID)
 
 
-def part_reader(plan: Plan, index: int, field: Field | None, settings: Settings, ack: bool) -> PartReader:
-    typed = plan.key[index]
-    declared = plan.source.key[index] if plan.source and plan.source.key else typed
+class Types(NamedTuple):
+    """All that readers need of a plan. Tables that agree in it share them, which keeps them in the CPU's cache."""
+
+    key: tuple[Column, ...]
+    source_key: tuple[Column, ...]
+    warehouse_key: tuple[Column, ...]
+    updated_at: Column | None
+    warehouse_updated_at: Column | None
+    source_scheme: str | None
+    source_timezone: str | None
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Types":
+        source, warehouse = plan.source, plan.warehouse
+        return cls(
+            plan.key,
+            source.key if source else (),
+            warehouse.key if warehouse else (),
+            plan.updated_at,
+            warehouse.updated_at if warehouse else None,
+            plan.source_scheme,
+            source.timezone if source else None,
+        )
+
+
+@lru_cache(maxsize=1024)
+def part_reader(types: Types, settings: Settings, index: int, field: Field | None, ack: bool) -> PartReader:
+    typed = types.key[index]
+    declared = types.source_key[index] if types.source_key else typed
     if declared.kind is Kind.ANY:
-        declared = _without_source(typed, field, plan.warehouse.key[index : index + 1] if plan.warehouse else ())
+        declared = _without_source(typed, field, types.warehouse_key[index : index + 1])
         if typed.kind is Kind.ANY and declared.kind is not Kind.DECIMAL:
             typed = declared
-    plain = _plain(declared, field, settings, plan.source_scheme if plan.source else None, ack)
+    plain = _plain(declared, field, settings, types.source_scheme if types.source_key else None, ack)
     as_it_is = typed.kind in (Kind.TEXT, Kind.ANY) and declared.kind is typed.kind and not declared.padded
     is_text = as_it_is and plain is _unchanged and not typed.form
 
@@ -138,14 +165,15 @@ def _count_reader(
     return lambda count: values.micros(count, tick, exact)
 
 
-def version_reader(plan: Plan, field: Field | None, settings: Settings, ack: bool, iso_events: bool) -> VersionReader:
+@lru_cache(maxsize=1024)
+def version_reader(types: Types, settings: Settings, field: Field | None, ack: bool, iso_events: bool) -> VersionReader:
     """`iso_events` says that events spell out a zoneless column, with a `Z` that means nothing."""
-    column = plan.updated_at
+    column = types.updated_at
     if column is None:
         return lambda value: NULL
-    scheme = plan.source_scheme or ("" if column.kind is not Kind.ANY else None)
+    scheme = types.source_scheme or ("" if column.kind is not Kind.ANY else None)
     if column.kind is Kind.ANY:
-        held = plan.warehouse and plan.warehouse.updated_at
+        held = types.warehouse_updated_at
         dated = held if held and held.kind is Kind.DATE else column
         column = values.column_of(column.name, field) if field else dated
     if column.kind is not Kind.TIMESTAMP:
@@ -157,7 +185,7 @@ def version_reader(plan: Plan, field: Field | None, settings: Settings, ack: boo
 
         return _quick_in_our_time(by_content, None) if column.kind in (Kind.INT, Kind.ANY) else by_content
     count = _count_reader(column, field, settings, scheme, ack)
-    zone = ZoneInfo(plan.source.timezone) if plan.source and plan.source.timezone and not column.zoned else None
+    zone = ZoneInfo(types.source_timezone) if types.source_timezone and not column.zoned else None
 
     def read(value: Any) -> Version:
         if type(value) is not int:

@@ -13,10 +13,11 @@ from reconciler.core import keys
 from reconciler.core.errors import UndecodableError
 from reconciler.core.keys import MAX_KEY_BYTES, Key, Parts
 from reconciler.core.plan import Plan
+from reconciler.core.protocols import NoticesSnapshots
 from reconciler.core.versions import NULL, Version
 
 Change: TypeAlias = tuple[Key | None, Version, int]
-Shortcut: TypeAlias = Callable[[bytes, bytes], Change | None]
+Shortcut: TypeAlias = Callable[[bytes, bytes, NoticesSnapshots], Change | None]
 
 ENVELOPE: Final = frozenset(
     ("before", "after", "updateDescription", "source", "op", "ts_ms", "ts_us", "ts_ns", "transaction")
@@ -38,7 +39,7 @@ class Decoder(ABC):
         shortcut = self._shortcut
         if shortcut is not None and key and value:
             try:
-                if (change := shortcut(key, value)) is not None:
+                if (change := shortcut(key, value, self)) is not None:
                     return change
             except (*MALFORMED, RecursionError):
                 pass  # The long way reads it, or says what is wrong.

@@ -1,10 +1,10 @@
 """Reads the events of a SQL table, in an envelope or unwrapped."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Final
 
-from connectors.debezium.columns import PartReader, VersionReader, part_reader, version_reader
+from connectors.debezium.columns import PartReader, Types, part_reader, version_reader
 from connectors.debezium.decoder import ENVELOPE, MALFORMED, Change, Decoder, Shortcut, is_notice, marked_deleted
 from connectors.debezium.messages import NO_SCHEMA, Converter, Field, JsonConverter, Schema, field_name
 from connectors.debezium.positions import position
@@ -26,8 +26,9 @@ class RowDecoder(Decoder):
         identity = plan.source.table.replica_identity if plan.source else ()
         self._unlogged_key = bool(identity) and not set(self._columns) <= set(identity)
         """The log names a deleted row by other columns, so its events hold filler for the key."""
-        self._part_reader = lru_cache(64)(self._new_part_reader)
-        self._version_reader = lru_cache(16)(self._new_version_reader)
+        # The readers' own caches would hash the table's types again for each record.
+        self._part_reader = lru_cache(64)(partial(part_reader, Types.of(plan), settings))
+        self._version_reader = lru_cache(16)(partial(version_reader, Types.of(plan), settings))
         self._shortcut_for = lru_cache(8)(self._new_shortcut)
         # Acknowledgements echo values without their schema, so they are read as the latest event was.
         self._key_fields: tuple[Field | None, ...] = (None,) * len(plan.key)
@@ -178,16 +179,10 @@ class RowDecoder(Decoder):
     def _ack_version(self, value: Any) -> Version:
         return self._read_ack_version(value)
 
-    def _new_part_reader(self, index: int, field: Field | None, ack: bool) -> PartReader:
-        return part_reader(self._plan, index, field, self._settings, ack)
-
-    def _new_version_reader(self, field: Field | None, ack: bool, iso_events: bool) -> VersionReader:
-        return version_reader(self._plan, field, self._settings, ack, iso_events)
-
     def _new_key_shortcut(
         self, names: tuple[str, ...], fields: tuple[Field | None, ...], ack: bool
     ) -> Callable[[Any], Key]:
-        readers = [self._part_reader(index, field, ack) for index, field in enumerate(fields)]
+        readers = tuple(self._part_reader(index, field, ack) for index, field in enumerate(fields))
         return key_shortcut(names, readers, plain_int=len(names) == 1 and _shows_ints(readers[0]))
 
     def _new_shortcut(
@@ -199,7 +194,7 @@ class RowDecoder(Decoder):
         heads: tuple[bytes, bytes],
     ) -> Shortcut:
         read_key = self._new_key_shortcut(names, fields, ack=False)
-        return envelope_shortcut(read_key, updated_at, self._version_reader(field, False, True), heads, self)
+        return envelope_shortcut(read_key, updated_at, self._version_reader(field, False, True), heads)
 
 
 def _is_envelope(value: dict[str, Any]) -> bool:

@@ -3,7 +3,7 @@
 It is several times faster than parsing the whole record. It answers None, or raises, for whatever is unusual.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Literal
@@ -28,9 +28,10 @@ class _Source(Struct, gc=False):
     pos: Any = None
 
 
-def key_shortcut(names: Sequence[str], readers: Sequence[PartReader], plain_int: bool) -> Callable[[Any], Key]:
+@lru_cache(maxsize=1024)
+def key_shortcut(names: tuple[str, ...], readers: tuple[PartReader, ...], plain_int: bool) -> Callable[[Any], Key]:
     """Reads a JSON object that holds these names. `plain_int` says that a lone integer is shown as it comes."""
-    parse = _key_parser(tuple(names))
+    parse = _key_parser(names)
 
     def read(text: Any) -> Key:
         fields = parse(text)
@@ -44,16 +45,16 @@ def key_shortcut(names: Sequence[str], readers: Sequence[PartReader], plain_int:
     return read
 
 
+@lru_cache(maxsize=1024)
 def envelope_shortcut(
     read_key: Callable[[Any], Key],
     updated_at: str | None,
     read_version: VersionReader,
     heads: tuple[bytes, bytes],
-    decoder: NoticesSnapshots,
 ) -> Shortcut:
     parse = _envelope_parser(updated_at)
 
-    def read(key: Any, value: Any) -> Change | None:
+    def read(key: Any, value: Any, decoder: NoticesSnapshots) -> Change | None:
         if len(value) > MAX_MESSAGE_BYTES or len(key) > MAX_MESSAGE_BYTES:
             return None
         envelope = parse(value)
@@ -73,10 +74,10 @@ def envelope_shortcut(
         return read
     key_part, value_part = (slice(len(head), -1 if head else None) for head in heads)
 
-    def read_payloads(key: bytes, value: bytes) -> Change | None:
+    def read_payloads(key: bytes, value: bytes, decoder: NoticesSnapshots) -> Change | None:
         """A schema is most of its message, and comparing it is much cheaper than parsing it."""
         if value.startswith(value_head) and key.startswith(key_head) and key[-1] == value[-1] == ord("}"):
-            return read(key[key_part], value[value_part]) if len(value) <= MAX_MESSAGE_BYTES else None
+            return read(key[key_part], value[value_part], decoder) if len(value) <= MAX_MESSAGE_BYTES else None
         return None
 
     return read_payloads
