@@ -91,7 +91,8 @@ class WriteBuffer:
         if not self._entries:
             return None
         oldest, records = self._entries[0], self.records
-        is_empty = records.keys().isdisjoint(oldest.keys)
+        # Keys mostly leave in the order in which they came, so the search starts from the last.
+        is_empty = records.keys().isdisjoint(reversed(oldest.keys))
         if not is_empty and min(entry.earliest for entry in self._entries) > through:
             return None
         self._entries.popleft()
