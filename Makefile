@@ -11,6 +11,9 @@ EVERYTHING := '.[dev,bigquery,clickhouse,delta,iceberg,msk,protobuf,snowflake,sp
 RUNTIME := $(VENV)/.runtime
 DEVELOPMENT := $(VENV)/.development
 
+# Tests and benchmarks start the program many times, and each start would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help demo test test-fast lint bench soak servers dashboards pins side-pins
 
 help:
