@@ -37,6 +37,7 @@ from reconciler.sweep.jobs import make_job
 from reconciler.sweep.scan import scan_table
 from reconciler.sweep.schedule import Order, ScanResult, Task
 from reconciler.sweep.windows import Window
+from reconciler.verdict.observations import Checkpoint
 
 _TICK_US = SECOND // 100
 _LONGEST_PAUSE_S = 0.25
@@ -197,14 +198,20 @@ class _BlockingScanner:
     def __init__(self, scan: Callable[[Order], Generator[ScanResult, None, None]]) -> None:
         self._scan = scan
         self._scans: deque[tuple[Task, Generator[ScanResult, None, None]]] = deque()
+        self._range_ended = False
 
     def start(self, order: Order) -> None:
         self._scans.append((order.task, self._scan(order)))
 
     def take(self) -> tuple[Task, ScanResult] | None:
+        """Ends the turn after each range, so that its suspects are confirmed while the next ranges are read."""
+        if self._range_ended:
+            self._range_ended = False
+            return None
         while self._scans:
             task, results = self._scans[0]
             if (found := next(results, None)) is not None:
+                self._range_ended = isinstance(found, Checkpoint)
                 return task, found
             self._scans.popleft()
         return None
