@@ -26,8 +26,8 @@ def without_equal_rows(
     source: Sequence[pa.RecordBatch], warehouse: Sequence[pa.RecordBatch], held_in: Side
 ) -> Remainder | None:
     """The first column is the whole key, and the columns pair up in order. None if the rows must all be joined."""
-    old, new = (pa.Table.from_batches(batches).combine_chunks().to_batches()[0] for batches in (source, warehouse))
-    if old.schema.types != new.schema.types or not (_is_set(old[0]) and _is_set(new[0])):
+    old, new = _in_order(source), _in_order(warehouse)
+    if old is None or new is None or old.schema.types != new.schema.types:
         return None
     in_step = old[0].equals(new[0])
     partners = new if in_step else new.take(pc.index_in(old[0], new[0]))
@@ -37,9 +37,16 @@ def without_equal_rows(
     return Remainder([old.filter(differs)], [rest], equal.true_count, _highest(new, held_in))
 
 
-def _is_set(keys: pa.Array) -> bool:
-    ascends = not pc.less(keys[:-1], keys[1:]).false_count
-    return not keys.null_count and (ascends or len(keys.unique()) == len(keys))
+def _in_order(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch | None:
+    """None if a key is NULL or repeats. Rows come nearly in order, so sorting them is faster than hashing."""
+    rows = pa.Table.from_batches(batches).combine_chunks().to_batches()[0]
+    if not _ascends(rows[0]):
+        rows = rows.take(pc.array_sort_indices(rows[0]))
+    return rows if _ascends(rows[0]) else None
+
+
+def _ascends(keys: pa.Array) -> bool:
+    return not keys.null_count and not pc.less(keys[:-1], keys[1:]).false_count
 
 
 def _equal(old: pa.Array, new: pa.Array) -> pa.Array:

@@ -17,7 +17,7 @@ from reconciler.sweep.sides import SideReader
 FIRST_ROWS: Final = 16_384
 """The first range is small, because it is also the sample by which `auto` chooses a method."""
 
-_TARGET_S: Final = 0.5
+_TARGET_S: Final = 1.5
 _MIN_ROWS: Final = 1_000
 _MAX_ROWS: Final = 500_000
 _MAX_GROWTH: Final = 8
