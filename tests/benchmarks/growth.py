@@ -1,6 +1,7 @@
-"""Whether ten times a job takes at most twelve times as long, in under 1 GB. Each job runs once at each size."""
+"""Whether ten times a job takes at most twelve times as long, in under 1 GB."""
 
 import time
+from statistics import median_low
 
 from tests.benchmarks.events import Topics
 from tests.benchmarks.processes import RECONCILER, Unwatched, cpu_seconds, measure, peak_megabytes
@@ -20,7 +21,12 @@ def many_findings(bench):
 def backlog(bench):
     sizes = bench.scaled(300_000), bench.scaled(3_000_000)
     print(f"Growth: a backlog of {sizes[0]:,} and {sizes[1]:,} acknowledged changes, {DENSE_PER_SECOND:,} a second")
-    compare("catching up", *(catch_up(bench, keys) for keys in sizes))
+    with Topics(bench.kafka) as small, Topics(bench.kafka) as large:
+        jobs = list(zip((small, large), sizes, strict=True))
+        for topics, keys in jobs:
+            topics.fill(keys, per_second=DENSE_PER_SECOND)
+        rounds = [[catch_up(bench, *job) for job in jobs] for _ in range(bench.rounds)]
+    compare(f"catching up, median of {bench.rounds}", *map(median_low, zip(*rounds, strict=True)))
 
 
 def find_and_mute(bench, rows):
@@ -41,11 +47,9 @@ def find_and_mute(bench, rows):
             return found, timed(daemon, mute)
 
 
-def catch_up(bench, keys):
-    with Topics(bench.kafka) as topics:
-        topics.fill(keys, per_second=DENSE_PER_SECOND)
-        with Unwatched(bench.directory(), bench.kafka, **topics.pipeline()) as daemon:
-            return timed(daemon, lambda: wait_for_table(daemon, tracked_keys=keys, in_flight=0, diff_count=0))
+def catch_up(bench, topics, keys):
+    with Unwatched(bench.directory(), bench.kafka, **topics.pipeline()) as daemon:
+        return timed(daemon, lambda: wait_for_table(daemon, tracked_keys=keys, in_flight=0, diff_count=0))
 
 
 def wait_for_table(daemon, **expected):

@@ -33,9 +33,10 @@ def routes(bench):
         f"{TABLES:,} shards into one table": Shards,
         f"{TABLES:,} tables on one topic": SharedTopic,
     }
-    costs = {}
-    for label, layout in layouts.items():
-        with layout(bench.kafka) as topics:
-            events = topics.fill(keys)
-            costs[label] = 1e6 / median(run_job(bench, "daemon_job", topics, events)[0] for _ in range(bench.rounds))
-        print(f"  {label}: {costs[label]:.2f} µs, {costs[label] / costs['one table'] - 1:+.0%}")
+    filled = [bench.enter_context(layout(bench.kafka)) for layout in layouts.values()]
+    jobs = [(topics, topics.fill(keys)) for topics in filled]
+    # The layouts take turns, so that a slow spell of the machine falls on all of them.
+    rounds = [[1e6 / run_job(bench, "daemon_job", *job)[0] for job in jobs] for _ in range(bench.rounds)]
+    costs = list(map(median, zip(*rounds, strict=True)))
+    for label, cost in zip(layouts, costs, strict=True):
+        print(f"  {label}: {cost:.2f} µs, {cost / costs[0] - 1:+.0%}")
