@@ -4,6 +4,7 @@ The row may be gone from both sides. But the look-up may also be unable to ask f
 spelt it in a way that neither database does, and then a lost row would pass for a deleted one. So:
 
     a scan's suspect     waits for a second scan. If that names it too, and a look-up fails again, it is unreadable.
+                         Each of these reads must begin after the one before it has ended.
     an event's key       is `unverified` once it is overdue, until a sweep has found the table right.
 
 An unreadable key gives its table the gap `unreadable_keys`.
@@ -98,9 +99,12 @@ def _was_being_deleted(table: WatchedTable, record: Record, difference: Differen
 
 
 def _not_found(table: WatchedTable, record: Record, difference: Difference, reading: Reading) -> None:
+    """A scan and a look-up that overlap can both be right, if the row was deleted or inserted between their reads."""
     baseline, confirmation = difference.baseline, difference.confirmation
+    if reading.at < baseline.at:
+        return
     if difference.seen_by == SCANNED:
-        difference.seen_by = UNFOUND
+        difference.seen_by, baseline.at = UNFOUND, reading.ended
         # On a busy table each scan has suspects that are then deleted, so a second scan asks for no third.
         if confirmation.in_second_scan:
             confirmation.for_sweep = False

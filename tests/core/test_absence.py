@@ -2,7 +2,7 @@
 
 from reconciler.core.versions import SECOND
 from reconciler.verdict.observations import Reading, RowImage, SweepWanted
-from tests.core.scenario import Scenario
+from tests.core.scenario import Scenario, encoded, version
 
 
 class Blind(Scenario):
@@ -64,6 +64,26 @@ def test_a_suspect_that_was_really_deleted_costs_one_more_scan_and_no_third():
     s.source = {}
     s.wait(80)
     assert (s.ever_found, s.shown(), s.table.state.unfound_at) == (set(), (0, 0, []), 0)
+
+
+def test_a_scan_that_began_before_the_row_was_deleted_is_no_second_scan():
+    s = Blind()
+    s.source[1] = 1
+    s.sweep()
+    began = s.now + 10 * SECOND
+    s.wait(80)
+    s.fold(Reading(began, s.plan.id, encoded(1), s.now, RowImage(), RowImage(version(1), 1), scanned=True))
+    s.wait(300)
+    assert (s.ever_found, s.shown()) == (set(), (1, 0, []))
+
+
+def test_a_look_up_that_began_before_the_row_came_back_does_not_contradict_the_second_scan():
+    s = suspected()
+    began, s.blind, s.budget = s.now, False, 0
+    s.wait(1)
+    s.scan_again()
+    s.fold(Reading(began, s.plan.id, encoded(1), s.now, RowImage(), RowImage()))
+    assert (s.findings(), s.shown()) == ({}, (1, 0, []))
 
 
 def test_the_event_of_a_delete_spares_the_second_scan():

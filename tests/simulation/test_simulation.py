@@ -52,6 +52,7 @@ def test_verdicts_are_true_and_loss_is_found_and_heals(first):
         pytest.param(6877, id="after a crash, a replica does not yet show the last event's change"),
         pytest.param(2753, id="a version from before a gap comes back behind a lost delete"),
         pytest.param(7435, id="a truncate lies between two changes of one batch"),
+        pytest.param(8514, id="a table is truncated during a second scan, before the first look-up"),
         pytest.param(8260, id="the sink moves twice in a moment, and then stands still for long"),
     ],
 )
