@@ -17,7 +17,7 @@ CAUGHT_BY = {
     "an_early_ack_of_a_tie_is_dropped": 50,
     "timestamps_decide_deadlines_in_a_backlog": 105,
     "timestamps_decide_where_lost_acks_end": 118,
-    "a_read_overtakes_the_changes_that_it_saw": 144,
+    "a_read_overtakes_the_changes_that_it_saw": 684,
     "deadlines_go_by_our_own_clock": 341,
     "an_absent_row_counts_as_not_moved": 128,
     "an_ack_heals_what_a_read_found": 1696,
