@@ -112,7 +112,7 @@ class Baseline(_Stored):
     source: RowImage
     warehouse: RowImage
     at: int
-    """When the read was over."""
+    """When the read was over. It moves up to a later read that the next one must not overlap."""
     ordered: bool
     """`source` is not older than `warehouse`."""
     differing: tuple[str, ...] = ()
